@@ -1,0 +1,276 @@
+package avro
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"reflect"
+	"strings"
+	"time"
+	"unsafe"
+)
+
+type opcode uint8
+
+// The operations up to opBytes begin with a varint.
+const (
+	opNone opcode = iota
+	opLong
+	opString
+	opNarrow // an integer of less than 64 bits
+	opMillis
+	opMicros
+	opBytes
+	opBool
+	opFloat
+	opDouble
+	opFixed
+)
+
+// An op encodes or decodes the Go value at an offset.
+type op struct {
+	code   opcode
+	signed bool
+	size   int
+	offset uintptr
+	path   string
+}
+
+// A program is the fast path: the codec of a type whose values all lie at fixed
+// offsets, as one list with nested structs spelled out.
+type program struct {
+	ops     []op
+	partial bool   // the ops do not cover all of the Go value
+	bare    opcode // the only op, if it is the whole value
+}
+
+var (
+	errShort    = errors.New("the data ends too soon")
+	errVarint   = errors.New("a number is cut short or longer than 64 bits")
+	errLength   = errors.New("a length is negative or beyond the end of the data")
+	errRange    = errors.New("a number is out of range")
+	errTimeSpan = errors.New("a time is out of range")
+)
+
+// compile returns nil if s needs more than a program can do.
+func compile(s *shape) *program {
+	if s.has(kindArray, kindSlice, kindMap, kindPointer) {
+		return nil
+	}
+	p := &program{}
+	p.add(s, 0, s.typ.String())
+	if len(p.ops) == 1 && !p.partial {
+		p.bare = p.ops[0].code
+	}
+	return p
+}
+
+func (p *program) add(s *shape, offset uintptr, path string) {
+	o := op{offset: offset, size: int(s.typ.Size()), path: path}
+	switch s.kind {
+	case kindRecord:
+		p.partial = p.partial || s.partial
+		for _, f := range s.fields {
+			p.add(f.shape, offset+f.offset, path+"."+f.name)
+		}
+		return
+	case kindString:
+		o.code = opString
+	case kindBytes:
+		o.code = opBytes
+	case kindFixed:
+		o.code = opFixed
+	case kindTime:
+		o.code = opMicros
+		if s.logical == timestampMillis {
+			o.code = opMillis
+		}
+	default:
+		o.code, o.signed = scalars[s.typ.Kind()].code, reflect.Zero(s.typ).CanInt()
+		if o.code == opLong && o.size < 8 {
+			o.code = opNarrow
+		}
+	}
+	p.ops = append(p.ops, o)
+}
+
+func (o *op) fail(err error) error { return fmt.Errorf("avro: %s: %w", o.path, err) }
+
+func unzigzag(u uint64) int64 { return int64(u>>1) ^ -int64(u&1) }
+
+func appendString(dst []byte, s string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(s))<<1), s...)
+}
+
+func timeToLong(t time.Time, millis bool) (n int64, ok bool) {
+	if millis {
+		n = t.UnixMilli()
+		return n, time.UnixMilli(n).Unix() == t.Unix()
+	}
+	n = t.UnixMicro()
+	return n, time.UnixMicro(n).Unix() == t.Unix()
+}
+
+func (p *program) append(dst []byte, base unsafe.Pointer) ([]byte, error) {
+	start, ops := len(dst), p.ops
+	for i := range ops {
+		o := &ops[i]
+		at := unsafe.Add(base, o.offset)
+		if o.code == opLong {
+			dst = binary.AppendVarint(dst, *(*int64)(at))
+			continue
+		}
+		if o.code == opString {
+			dst = appendString(dst, *(*string)(at))
+			continue
+		}
+		switch o.code {
+		case opNarrow:
+			dst = binary.AppendVarint(dst, o.load(at))
+		case opMillis, opMicros:
+			n, ok := timeToLong(*(*time.Time)(at), o.code == opMillis)
+			if !ok {
+				return dst[:start], o.fail(errTimeSpan)
+			}
+			dst = binary.AppendVarint(dst, n)
+		case opBytes:
+			b := *(*[]byte)(at)
+			dst = append(binary.AppendVarint(dst, int64(len(b))), b...)
+		case opBool:
+			dst = append(dst, *(*byte)(at))
+		case opFloat:
+			dst = binary.LittleEndian.AppendUint32(dst, *(*uint32)(at))
+		case opDouble:
+			dst = binary.LittleEndian.AppendUint64(dst, *(*uint64)(at))
+		case opFixed:
+			dst = append(dst, unsafe.Slice((*byte)(at), o.size)...)
+		}
+	}
+	return dst, nil
+}
+
+func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
+	pos, ops := 0, p.ops
+	for i := range ops {
+		o := &ops[i]
+		at := unsafe.Add(base, o.offset)
+		if o.code > opBytes {
+			if len(src)-pos < o.size {
+				return nil, o.fail(errShort)
+			}
+			o.storeRaw(at, src[pos:])
+			pos += o.size
+			continue
+		}
+
+		// Most varints end within one word, where no branch depends on their length.
+		var u, ends uint64
+		if len(src)-pos >= 8 {
+			u = binary.LittleEndian.Uint64(src[pos:])
+			ends = ^u & 0x8080808080808080
+		}
+		switch {
+		case ends&0x80 != 0:
+			u &= 0x7f
+			pos++
+		case ends != 0:
+			u &= ends ^ (ends - 1)
+			u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
+			u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
+			u = u&0x000000000fffffff | u&0x0fffffff00000000>>4
+			pos += (bits.TrailingZeros64(ends) + 1) >> 3
+		default:
+			var n int
+			if u, n = binary.Uvarint(src[pos:]); n <= 0 {
+				return nil, o.fail(errVarint)
+			}
+			pos += n
+		}
+		n := unzigzag(u)
+
+		switch o.code {
+		case opLong:
+			*(*int64)(at) = n
+		case opString, opBytes:
+			if uint64(n) > uint64(len(src)-pos) {
+				return nil, o.fail(errLength)
+			}
+			b := src[pos : pos+int(n)]
+			pos += int(n)
+			if o.code == opString {
+				*(*string)(at) = unsafe.String(unsafe.SliceData(b), len(b))
+			} else {
+				*(*[]byte)(at) = bytes.Clone(b)
+			}
+		default:
+			if !o.store(at, n) {
+				return nil, o.fail(errRange)
+			}
+		}
+	}
+	return src[pos:], nil
+}
+
+// load reads an integer of less than 64 bits.
+func (o *op) load(at unsafe.Pointer) int64 {
+	var n int64
+	switch o.size {
+	case 1:
+		n = int64(*(*int8)(at))
+	case 2:
+		n = int64(*(*int16)(at))
+	default:
+		n = int64(*(*int32)(at))
+	}
+	if !o.signed {
+		n &= math.MaxUint32 >> (32 - 8*o.size)
+	}
+	return n
+}
+
+// store writes a time or a narrow integer, and reports whether n fits.
+func (o *op) store(at unsafe.Pointer, n int64) bool {
+	switch {
+	case o.code == opMillis:
+		*(*time.Time)(at) = time.UnixMilli(n).UTC()
+		return true
+	case o.code == opMicros:
+		*(*time.Time)(at) = time.UnixMicro(n).UTC()
+		return true
+	case o.size == 1:
+		*(*int8)(at) = int8(n)
+	case o.size == 2:
+		*(*int16)(at) = int16(n)
+	default:
+		*(*int32)(at) = int32(n)
+	}
+	return o.load(at) == n
+}
+
+// storeRaw writes a value that takes as many bytes in Avro as in Go.
+func (o *op) storeRaw(at unsafe.Pointer, src []byte) {
+	switch o.code {
+	case opBool:
+		*(*bool)(at) = src[0] != 0
+	case opFloat:
+		*(*uint32)(at) = binary.LittleEndian.Uint32(src)
+	case opDouble:
+		*(*uint64)(at) = binary.LittleEndian.Uint64(src)
+	default:
+		copy(unsafe.Slice((*byte)(at), o.size), src)
+	}
+}
+
+func (p *program) clone(base unsafe.Pointer) {
+	for i := range p.ops {
+		switch at := unsafe.Add(base, p.ops[i].offset); p.ops[i].code {
+		case opString:
+			*(*string)(at) = strings.Clone(*(*string)(at))
+		case opBytes:
+			*(*[]byte)(at) = bytes.Clone(*(*[]byte)(at))
+		}
+	}
+}
