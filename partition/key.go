@@ -136,7 +136,7 @@ func formOf(t reflect.Type, path string, hidden bool, around []reflect.Type) (_ 
 		f.kind, f.name = kindObject, "object"
 	case hidden && (k == reflect.Pointer || k == reflect.Slice):
 		// Such a type, as netip.Addr or big.Int, has its own idea of equality.
-		return nil, fmt.Errorf("%s: an unexported %s cannot be part of a key; use the value's text or bytes", path, k)
+		return nil, fmt.Errorf("%s: an unexported pointer or slice cannot be part of a key; use the value as text or bytes", path)
 	case k == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 		f.kind, f.name = kindBytes, "string"
 	case k == reflect.Array && t.Elem().Kind() == reflect.Uint8:

@@ -84,6 +84,13 @@ func build[T any](t reflect.Type) (*Codec[T], error) {
 	c.appendTo = func(dst []byte, v *T) ([]byte, error) { return lib.AppendEncode(dst, v) }
 	c.decode = func(src []byte, v *T) ([]byte, error) { return lib.Decode(src, v, opts...) }
 	c.clone = func(v *T) { s.clone(reflect.ValueOf(v).Elem(), 0) }
+	if s.contains((*shape).pointsToNilable) {
+		// The library writes a pointer to a nil slice or map as null. A clone has none.
+		c.appendTo = func(dst []byte, v *T) ([]byte, error) {
+			c.clone(v)
+			return lib.AppendEncode(dst, v)
+		}
+	}
 	return c, nil
 }
 
@@ -137,9 +144,12 @@ func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
 func (c *Codec[T]) Decode(src []byte, v *T) (rest []byte, err error) {
 	switch c.bareIn {
 	case opLong:
-		if u, n := binary.Uvarint(src); n > 0 {
-			*(*int64)(unsafe.Pointer(v)) = unzigzag(u)
-			return src[n:], nil
+		if len(src) >= 8 {
+			if word := binary.LittleEndian.Uint64(src); word&continued != continued {
+				n := varintLen(word)
+				*(*int64)(unsafe.Pointer(v)) = unzigzag(varintIn(word))
+				return src[n:], nil
+			}
 		}
 	case opString:
 		// One length byte that is neither continued nor negative.
@@ -150,6 +160,9 @@ func (c *Codec[T]) Decode(src []byte, v *T) (rest []byte, err error) {
 		}
 	}
 	if c.plan == nil {
+		if c.fast != nil && !c.fast.partial { // Saves a call on the commonest path.
+			return c.fast.decode(src, unsafe.Pointer(v))
+		}
 		return c.decodeOwn(src, v)
 	}
 	own, rest, err := c.plan.rewrite(src)
@@ -166,10 +179,8 @@ func (c *Codec[T]) decodeOwn(src []byte, v *T) ([]byte, error) {
 	if c.fast == nil {
 		return c.decodeSlowly(src, v)
 	}
-	if c.fast.partial {
-		var zero T
-		*v = zero
-	}
+	var zero T
+	*v = zero
 	return c.fast.decode(src, unsafe.Pointer(v))
 }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 	"unsafe"
@@ -43,8 +44,10 @@ type op struct {
 // offsets, as one list with nested structs spelled out.
 type program struct {
 	ops     []op
-	partial bool   // the ops do not cover all of the Go value
-	bare    opcode // the only op, if it is the whole value
+	texts   []uintptr // the offsets of strings and byte slices
+	room    int       // the most bytes that a value takes, apart from those
+	partial bool      // the ops do not cover all of the Go value
+	bare    opcode    // the only op, if it is the whole value
 }
 
 var (
@@ -94,10 +97,31 @@ func (p *program) add(s *shape, offset uintptr, path string) {
 			o.code = opNarrow
 		}
 	}
+	if o.code == opString || o.code == opBytes {
+		p.texts = append(p.texts, offset)
+	}
+	if o.code <= opBytes {
+		p.room += binary.MaxVarintLen64
+	} else {
+		p.room += o.size
+	}
 	p.ops = append(p.ops, o)
 }
 
 func (o *op) fail(err error) error { return fmt.Errorf("avro: %s: %w", o.path, err) }
+
+// Most varints end within 8 bytes. Read as one word, they need no branch on their length.
+const continued = 0x8080808080808080
+
+func varintLen(word uint64) int { return (bits.TrailingZeros64(^word&continued) + 1) >> 3 }
+
+func varintIn(word uint64) uint64 {
+	ends := ^word & continued
+	u := word & (ends ^ (ends - 1))
+	u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
+	u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
+	return u&0x000000000fffffff | u&0x0fffffff00000000>>4
+}
 
 func unzigzag(u uint64) int64 { return int64(u>>1) ^ -int64(u&1) }
 
@@ -114,42 +138,55 @@ func timeToLong(t time.Time, millis bool) (n int64, ok bool) {
 	return n, time.UnixMicro(n).Unix() == t.Unix()
 }
 
+// put writes a varint at pos, where there must be room, and returns its end.
+func put(buf unsafe.Pointer, pos int, n int64) int {
+	u := uint64(n<<1 ^ n>>63)
+	for ; u >= 0x80; u >>= 7 {
+		*(*byte)(unsafe.Add(buf, pos)) = byte(u) | 0x80
+		pos++
+	}
+	*(*byte)(unsafe.Add(buf, pos)) = byte(u)
+	return pos + 1
+}
+
 func (p *program) append(dst []byte, base unsafe.Pointer) ([]byte, error) {
-	start, ops := len(dst), p.ops
+	room := p.room
+	for _, offset := range p.texts {
+		room += len(*(*string)(unsafe.Add(base, offset)))
+	}
+	dst = slices.Grow(dst, room)
+	buf, pos, ops := unsafe.Pointer(unsafe.SliceData(dst)), len(dst), p.ops
 	for i := range ops {
 		o := &ops[i]
 		at := unsafe.Add(base, o.offset)
 		if o.code == opLong {
-			dst = binary.AppendVarint(dst, *(*int64)(at))
+			pos = put(buf, pos, *(*int64)(at))
 			continue
 		}
-		if o.code == opString {
-			dst = appendString(dst, *(*string)(at))
+		if o.code == opString || o.code == opBytes { // A slice begins as a string does.
+			s := *(*string)(at)
+			pos = put(buf, pos, int64(len(s)))
+			pos += copy(dst[pos:pos+len(s)], s)
 			continue
 		}
 		switch o.code {
 		case opNarrow:
-			dst = binary.AppendVarint(dst, o.load(at))
+			pos = put(buf, pos, o.load(at))
 		case opMillis, opMicros:
 			n, ok := timeToLong(*(*time.Time)(at), o.code == opMillis)
 			if !ok {
-				return dst[:start], o.fail(errTimeSpan)
+				return dst, o.fail(errTimeSpan)
 			}
-			dst = binary.AppendVarint(dst, n)
-		case opBytes:
-			b := *(*[]byte)(at)
-			dst = append(binary.AppendVarint(dst, int64(len(b))), b...)
-		case opBool:
-			dst = append(dst, *(*byte)(at))
+			pos = put(buf, pos, n)
 		case opFloat:
-			dst = binary.LittleEndian.AppendUint32(dst, *(*uint32)(at))
+			pos = len(binary.LittleEndian.AppendUint32(dst[:pos], *(*uint32)(at)))
 		case opDouble:
-			dst = binary.LittleEndian.AppendUint64(dst, *(*uint64)(at))
-		case opFixed:
-			dst = append(dst, unsafe.Slice((*byte)(at), o.size)...)
+			pos = len(binary.LittleEndian.AppendUint64(dst[:pos], *(*uint64)(at)))
+		default:
+			pos += copy(dst[pos:pos+o.size], unsafe.Slice((*byte)(at), o.size))
 		}
 	}
-	return dst, nil
+	return dst[:pos], nil
 }
 
 func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
@@ -166,22 +203,17 @@ func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
 			continue
 		}
 
-		// Most varints end within one word, where no branch depends on their length.
-		var u, ends uint64
+		u := uint64(continued)
 		if len(src)-pos >= 8 {
 			u = binary.LittleEndian.Uint64(src[pos:])
-			ends = ^u & 0x8080808080808080
 		}
 		switch {
-		case ends&0x80 != 0:
+		case u&0x80 == 0:
 			u &= 0x7f
 			pos++
-		case ends != 0:
-			u &= ends ^ (ends - 1)
-			u = u&0x007f007f007f007f | u&0x7f007f007f007f00>>1
-			u = u&0x00003fff00003fff | u&0x3fff00003fff0000>>2
-			u = u&0x000000000fffffff | u&0x0fffffff00000000>>4
-			pos += (bits.TrailingZeros64(ends) + 1) >> 3
+		case u&continued != continued:
+			pos += varintLen(u)
+			u = varintIn(u)
 		default:
 			var n int
 			if u, n = binary.Uvarint(src[pos:]); n <= 0 {

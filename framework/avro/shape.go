@@ -55,6 +55,10 @@ var (
 
 // has reports whether s is or contains one of the kinds.
 func (s *shape) has(kinds ...kind) bool {
+	return s.contains(func(s *shape) bool { return slices.Contains(kinds, s.kind) })
+}
+
+func (s *shape) contains(match func(*shape) bool) bool {
 	seen := map[*shape]bool{}
 	var visit func(*shape) bool
 	visit = func(s *shape) bool {
@@ -62,10 +66,14 @@ func (s *shape) has(kinds ...kind) bool {
 			return false
 		}
 		seen[s] = true
-		return slices.Contains(kinds, s.kind) || visit(s.elem) ||
+		return match(s) || visit(s.elem) ||
 			slices.ContainsFunc(s.fields, func(f field) bool { return visit(f.shape) })
 	}
 	return visit(s)
+}
+
+func (s *shape) pointsToNilable() bool {
+	return s.kind == kindPointer && (s.elem.kind == kindBytes || s.elem.kind == kindSlice || s.elem.kind == kindMap)
 }
 
 // A shaper holds the records met so far.
@@ -177,65 +185,4 @@ func (b shaper) addFields(s *shape, t reflect.Type, path string, at field) (err 
 		s.fields = append(s.fields, f)
 	}
 	return nil
-}
-
-// clone replaces what the addressable v refers to with copies. It gives up,
-// returning false, on a value too deep to encode.
-func (s *shape) clone(v reflect.Value, depth int) bool {
-	switch s.kind {
-	case kindString:
-		v.SetString(strings.Clone(v.String()))
-	case kindRecord:
-		for _, f := range s.fields {
-			if !f.shape.clone(v.FieldByIndex(f.index), depth) {
-				return false
-			}
-		}
-	case kindArray:
-		return s.cloneItems(v, depth)
-	case kindBytes, kindSlice, kindMap, kindPointer:
-		return v.IsNil() || depth < maxDepth && s.cloneReferent(v, depth+1)
-	}
-	return true
-}
-
-func (s *shape) cloneItems(v reflect.Value, depth int) bool {
-	if s.kind == kindBytes || s.elem.kind == kindScalar {
-		return true
-	}
-	for i := range v.Len() {
-		if !s.elem.clone(v.Index(i), depth) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *shape) cloneReferent(v reflect.Value, depth int) bool {
-	switch s.kind {
-	case kindPointer:
-		p := reflect.New(s.elem.typ)
-		p.Elem().Set(v.Elem())
-		v.Set(p)
-		return s.elem.clone(p.Elem(), depth)
-	case kindMap:
-		m := reflect.MakeMapWithSize(s.typ, v.Len())
-		key, value := reflect.New(s.typ.Key()).Elem(), reflect.New(s.elem.typ).Elem()
-		for it := v.MapRange(); it.Next(); {
-			key.SetIterKey(it)
-			key.SetString(strings.Clone(key.String()))
-			value.SetIterValue(it)
-			if !s.elem.clone(value, depth) {
-				return false
-			}
-			m.SetMapIndex(key, value)
-		}
-		v.Set(m)
-		return true
-	default:
-		items := reflect.MakeSlice(s.typ, v.Len(), v.Len())
-		reflect.Copy(items, v)
-		v.Set(items)
-		return s.cloneItems(v, depth)
-	}
 }
