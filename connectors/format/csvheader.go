@@ -114,51 +114,68 @@ func missingColumns(missing, header []string) error {
 	return fmt.Errorf("the header has no column %q, only %.300q; if the file has no header, set NoHeader", missing, text)
 }
 
-// headerByShape finds a header whose names are not known: the delimiter is the one that gives most rows one width, and
-// the header is the first row that fills most of that width.
+// headerByShape finds a header whose names are not known, under the delimiter that makes the most regular table.
 func (r *csvReader[T]) headerByShape() (dialect, error) {
 	var best dialect
-	var bestRows, bestWidth int
+	var bestScore, bestWidth, mostRows int
 	for _, delimiter := range r.delimiters() {
-		var starts, fills []int
-		widths := map[int]int{}
-		err := r.ahead(delimiter, func() bool { return len(starts) < 2 }, func(at int, cells []string) bool {
-			if n := filled(cells); n > 0 {
-				starts, fills = append(starts, at), append(fills, n)
-				widths[len(cells)]++
+		var rows []rowShape
+		err := r.ahead(delimiter, func() bool { return len(rows) < 2 }, func(at int, cells []string) bool {
+			if n := filled(cells); n > 0 || cells == nil {
+				if n > 0 && cells[0] == "" && cells[len(cells)-1] != "" { // a column of row labels may have no name
+					n++
+				}
+				rows = append(rows, rowShape{at, len(cells), n})
 			}
-			return len(starts) < headerRows
+			return len(rows) < headerRows
 		})
-		if err != nil && !errors.Is(err, io.EOF) && (!errors.Is(err, errTooLong) || len(starts) == 0) {
+		if err != nil && !errors.Is(err, io.EOF) && (!errors.Is(err, errTooLong) || len(rows) == 0) {
 			return best, fmt.Errorf("looking for the header: %w", err)
 		}
-		if r.follow && len(starts) < 2 { // one row may be a title
-			return best, io.EOF
-		}
-		width := 0
-		for w, rows := range widths {
-			if cmp.Or(rows-widths[width], w-width) > 0 {
-				width = w
-			}
-		}
-		if width == 0 {
-			continue
-		}
-		rows := widths[width]
-		if width == 1 {
-			rows = 0
-		}
-		if cmp.Or(rows-bestRows, width-bestWidth) > 0 {
-			first := max(0, slices.IndexFunc(fills, func(n int) bool { return 2*n > width }))
-			best, bestRows, bestWidth = dialect{header: starts[first], delimiter: delimiter}, rows, width
+		mostRows = max(mostRows, len(rows))
+		header, width, score := judge(rows)
+		if width > 0 && (bestWidth == 0 || cmp.Or(score-bestScore, width-bestWidth) > 0) {
+			best, bestScore, bestWidth = dialect{header: header, delimiter: delimiter}, score, width
 		}
 	}
-	if bestWidth == 0 && len(bytes.Trim(r.rest(), " ,;|\"\t\r\n")) > 0 {
-		return best, fmt.Errorf("the header: %w", errOpenQuote)
-	} else if bestWidth == 0 {
+	switch {
+	case mostRows == 0, mostRows == 1 && r.follow: // one row may be a title
 		return best, io.EOF
+	case bestWidth == 0:
+		return best, fmt.Errorf("the header: %w", errOpenQuote)
 	}
 	return best, nil
+}
+
+// rowShape is a row's place, and its counts of cells. Both are 0 if its quotes are broken.
+type rowShape struct{ at, width, filled int }
+
+// judge takes the commonest width for the table's, and the first row that fills most of it for the header. Each row from
+// there on adds to the score if it has that width, and takes from it if not.
+func judge(rows []rowShape) (header, width, score int) {
+	counts := map[int]int{}
+	for _, row := range rows {
+		if row.width > 0 {
+			if counts[row.width]++; cmp.Or(counts[row.width]-counts[width], row.width-width) > 0 {
+				width = row.width
+			}
+		}
+	}
+	if width == 0 {
+		return 0, 0, 0
+	}
+	rows = rows[max(0, slices.IndexFunc(rows, func(row rowShape) bool { return 2*row.filled > width })):]
+	for _, row := range rows {
+		if row.width != width {
+			score--
+		} else {
+			score += 2
+		}
+	}
+	if width == 1 { // any delimiter that a file lacks gives one column
+		score = 0
+	}
+	return rows[0].at, width, score
 }
 
 // takeHeader maps the columns to the header at rest()[at], and consumes it and all above it.

@@ -123,8 +123,9 @@ func (r *records) record(from int, delimiter byte) (rec record, followed int, er
 	return rec, 0, nil
 }
 
-// ahead calls visit with the cells of each sound row from the present one on, and the row's place in rest(), until it
-// returns false. It consumes nothing. Where reading might block, it goes past the buffer only while wait says so.
+// ahead calls visit with the place in rest() and the cells of each row from the present one on, until it returns false.
+// A row with broken quotes has nil cells. It consumes nothing. Where reading might block, it goes past the buffer only
+// while wait says so.
 func (r *records) ahead(delimiter byte, wait func() bool, visit func(at int, cells []string) bool) error {
 	defer func(doubtful int64) { r.doubtful = doubtful }(r.doubtful)
 	var cells []string
@@ -137,8 +138,11 @@ func (r *records) ahead(delimiter byte, wait func() bool, visit func(at int, cel
 			return err
 		}
 		if rec.flaw != nil {
-			r.doubtful = max(r.doubtful, r.offset()+int64(followed))
-		} else if cells = splitCells(cells[:0], string(r.rest()[at:rec.end]), delimiter, false); !visit(at, cells) {
+			cells, r.doubtful = nil, max(r.doubtful, r.offset()+int64(followed))
+		} else {
+			cells = splitCells(cells[:0], string(r.rest()[at:rec.end]), delimiter, false)
+		}
+		if !visit(at, cells) {
 			break
 		}
 		at = rec.next

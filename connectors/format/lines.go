@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -168,9 +167,7 @@ func (l *lines) refuseOverlong() error {
 	return l.bad(raw, errTooLong)
 }
 
-func (l *lines) bad(raw []byte, cause error) error {
-	return &RowError{Line: l.last, Raw: slices.Clone(raw), Err: cause}
-}
+func (l *lines) bad(raw []byte, cause error) error { return badRow(l.last, raw, cause) }
 
 func (l *lines) Line() int64 { return l.last }
 

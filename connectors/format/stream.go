@@ -1,11 +1,13 @@
 package format
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"io"
 )
 
-// MaxRowBytes is the size of the longest row that a text format reads or writes.
+// MaxRowBytes is the size of the longest row that is written, and that a text format reads.
 const MaxRowBytes = 16 << 20
 
 // Format serves both for single messages and for streams of rows.
@@ -89,6 +91,13 @@ type RowError struct {
 	Line int64  // as Reader.Line; 0 from a writer
 	Raw  []byte // the row as it was read, or the first KiB of one over MaxRowBytes; nil from a writer
 	Err  error  // the cause
+}
+
+func badRow(line int64, raw []byte, cause error) error {
+	if errors.Is(cause, io.EOF) { // a type's own decoder must not seem to end the file
+		cause = io.ErrUnexpectedEOF
+	}
+	return &RowError{Line: line, Raw: bytes.Clone(raw), Err: cause}
 }
 
 // Error gives the line and the cause.

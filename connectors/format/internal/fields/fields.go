@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 )
@@ -21,19 +22,19 @@ type Field struct {
 // Time is the one struct that is a single value everywhere.
 var Time = reflect.TypeFor[time.Time]()
 
-// Tag gives the column name and options of f from the first tag that it has among own, csv, json and avro.
+// tagOf gives the column name and options of f from the first tag that it has among own, csv, json and avro.
 // The name is "" for a field that is left out.
-func Tag(f reflect.StructField, own string) (name string, tagged bool, options []string) {
+func tagOf(f reflect.StructField, own string) (name string, tagged bool, options []string) {
 	if !f.IsExported() && !f.Anonymous {
 		return "", false, nil
 	}
-	for _, key := range []string{own, "csv", "json", "avro"} {
-		tag := f.Tag.Get(key)
+	for _, k := range []string{own, "csv", "json", "avro"} {
+		tag := f.Tag.Get(k)
 		if tag == "-" {
 			return "", false, nil
 		}
 		parts := strings.Split(tag, ",")
-		if key == own {
+		if k == own {
 			options = parts[1:]
 		}
 		if parts[0] != "" {
@@ -44,7 +45,11 @@ func Tag(f reflect.StructField, own string) (name string, tagged bool, options [
 }
 
 // Of lists the columns of t, with embedded structs flattened. The format's own tag is looked at first.
+// The result is shared, so it must not be changed.
 func Of(t reflect.Type, own string) ([]Field, error) {
+	if all, ok := known.Load(key{t, own}); ok {
+		return all.([]Field), nil
+	}
 	if t.Kind() != reflect.Struct || t == Time {
 		return nil, fmt.Errorf("a row must be a struct or a format.Row, not %v", t)
 	}
@@ -57,12 +62,20 @@ func Of(t reflect.Type, own string) ([]Field, error) {
 			return nil, fmt.Errorf("%v has two columns named %q", t, f.Name)
 		}
 	}
+	known.Store(key{t, own}, all)
 	return all, nil
+}
+
+var known sync.Map // of key to []Field
+
+type key struct {
+	t   reflect.Type
+	own string
 }
 
 func collect(t reflect.Type, own string, parent []int) (all []Field) {
 	for f := range t.Fields() {
-		name, tagged, options := Tag(f, own)
+		name, tagged, options := tagOf(f, own)
 		index := slices.Concat(parent, f.Index)
 		switch {
 		case name == "":
@@ -75,8 +88,8 @@ func collect(t reflect.Type, own string, parent []int) (all []Field) {
 	return all
 }
 
-// Fold reduces a name to what counts in matching: "Unit Price", "unit_price" and "UnitPrice" are one.
-func Fold(name string) string {
+// fold reduces a name to what counts in matching: "Unit Price", "unit_price" and "UnitPrice" are one.
+func fold(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || strings.ContainsRune("_-.\ufeff", r) {
 			return -1
@@ -94,13 +107,13 @@ func Match(wanted []Field, names []string) (at []int, missing []string, err erro
 	}
 	for i, name := range names {
 		if !slices.ContainsFunc(wanted, func(f Field) bool { return f.Name == name }) {
-			folded[Fold(name)] = append(folded[Fold(name)], i)
+			folded[fold(name)] = append(folded[fold(name)], i)
 		}
 	}
 	for _, f := range wanted {
 		found := exact[f.Name]
 		if found == nil {
-			found = folded[Fold(f.Name)]
+			found = folded[fold(f.Name)]
 		}
 		if len(found) > 1 {
 			err = fmt.Errorf("columns %d and %d are both named %q", found[0]+1, found[1]+1, f.Name)

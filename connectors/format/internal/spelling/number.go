@@ -123,6 +123,8 @@ func readings(s string) (point, comma string) {
 		sign, s = "-", rest
 	} else if rest, ok := strings.CutPrefix(s, "\u2212"); ok {
 		sign, s = "-", rest
+	} else if rest, ok := strings.CutSuffix(s, "-"); ok && !strings.HasSuffix(rest, ",") && !strings.HasSuffix(rest, ".") { // 5,- is five
+		sign, s = "-", rest
 	} else {
 		s = strings.TrimPrefix(s, "+")
 	}
