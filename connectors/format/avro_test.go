@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/linkedin/goavro/v2"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
 
 	"github.com/freshet-stream/freshet/connectors/format"
 	ft "github.com/freshet-stream/freshet/connectors/format/internal/formattest"
@@ -57,6 +59,14 @@ func TestAvroFilesAndGoavro(t *testing.T) {
 		ft.Must(t, err)
 		ft.Equal(t, got.(map[string]any)["item"], any(want.Item))
 	}
+}
+
+func TestAvroZstandard(t *testing.T) {
+	var file bytes.Buffer
+	w, err := ocf.NewWriter(&file, avro.MustParse(widerStock), ocf.WithCodec(ocf.MustZstdCodec(nil, nil)))
+	ft.Must(t, err)
+	ft.Must(t, errors.Join(w.Encode(map[string]any{"added": true, "qty": 2, "name": "a"}), w.Close()))
+	ft.Equal(t, ft.Clean(t, format.Avro[stock](), file.String()), []stock{{"a", 2}})
 }
 
 func TestAvroFilesAndFastavro(t *testing.T) {

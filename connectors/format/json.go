@@ -83,7 +83,11 @@ func (f jsonFormat[T]) encoder() (func([]byte, *T) ([]byte, error), error) {
 					return dst, err
 				}
 			}
-			return appendJSONRow(dst, fitted, 0)
+			out, err := appendJSONRow(dst, fitted, 0)
+			if err != nil {
+				return dst, err
+			}
+			return out, nil
 		}
 		buf.Reset()
 		if err := enc.Encode(v); err != nil {

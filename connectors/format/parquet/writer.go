@@ -34,7 +34,7 @@ func (s stream[T]) NewWriter(dst io.Writer, from format.Mark) (format.Writer[T],
 		return nil, err
 	}
 	w.parts, w.lengths = parts, make([]int, len(w.columns))
-	w.file = pq.NewWriter(dst, pq.NewSchema("row", root), pq.Compression(&pq.Snappy))
+	w.file = pq.NewGenericWriter[any](dst, pq.NewSchema("row", root), pq.Compression(&pq.Snappy))
 	return w, nil
 }
 
@@ -44,7 +44,7 @@ type writer[T any] struct {
 	layout  *format.Layout
 	parts   []shred
 	lengths []int // of the columns before the present row
-	file    *pq.Writer
+	file    *pq.GenericWriter[any]
 	inGroup int
 	size    int64 // of the file after the last batch
 }

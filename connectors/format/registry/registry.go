@@ -117,6 +117,10 @@ func (f *framed[T]) Encoder() (func(context.Context, []byte, *T) ([]byte, error)
 				return dst, err
 			}
 		}
-		return plain(ctx, append(dst, frame...), v)
+		out, err := plain(ctx, append(dst, frame...), v)
+		if err != nil {
+			return dst, err
+		}
+		return out, nil
 	}, nil
 }
