@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/freshet-stream/freshet/framework/internal/frame"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+// drift is how far ahead in event time a partition may always be, in milliseconds.
+const drift = 60_000
+
+// A strand is the event time of one partition of a source, or of one task of a spout.
+type strand struct {
+	latest int64 // the highest event time seen
+	heard  int64 // when it last had data, by the clock
+	idle   bool
+
+	read    int64 // bytes
+	samples []sample
+}
+
+type sample struct{ latest, read int64 }
+
+func (s *strand) observe(at int64) { s.latest = max(s.latest, at) }
+
+func (s *strand) mark(rules TimeRules, now int64) frame.Mark {
+	mark := startMark
+	if s.latest > frame.MinTime+millis(rules.Disorder) {
+		mark.Watermark = s.latest - millis(rules.Disorder)
+	}
+	if s.idle {
+		if mark.State = frame.Idle; rules.FollowClock {
+			mark.Watermark = max(mark.Watermark, (now-millis(rules.Disorder+rules.Idle))/silencePeriod*silencePeriod)
+		}
+	}
+	return mark
+}
+
+// ahead reports whether the strand should wait for slower ones: it has read more than limit bytes since it passed their time.
+// Counting bytes as well as time keeps a replay of sparse data from crawling.
+func (s *strand) ahead(slowest, limit int64, rules TimeRules) bool {
+	if n := len(s.samples); n == 0 || s.read-s.samples[n-1].read > limit/8 {
+		s.samples = append(s.samples, sample{s.latest, s.read})
+	}
+	within := func(latest int64) bool {
+		return slowest == frame.MaxTime || latest <= slowest+drift+millis(rules.Disorder)
+	}
+	if within(s.latest) {
+		s.samples = s.samples[:0]
+		return false
+	}
+	for len(s.samples) > 1 && within(s.samples[1].latest) {
+		s.samples = slices.Delete(s.samples, 0, 1)
+	}
+	return s.read-s.samples[0].read > limit
+}
+
+// surroundings is what an executor works out once from the plan.
+type surroundings struct {
+	loop       map[string]bool
+	downstream []*plan.Edge    // whose backlog holds this spout or source
+	upstream   map[string]bool // whose progress reaches this bolt
+	peers      []string        // spouts and sources whose event time meets this one's
+	grace      int64           // how long idle senders get to wake, in milliseconds
+}
+
+func survey(env *Env, def *Component) surroundings {
+	p := env.Plan
+	s := surroundings{loop: p.Loop(def.Name), upstream: map[string]bool{}}
+	reach := func(name string) map[string]bool {
+		set := p.Downstream(name, true)
+		set[name] = true
+		return set
+	}
+	mine := reach(def.Name)
+	for _, e := range p.Edges {
+		if mine[e.From] {
+			s.downstream = append(s.downstream, e)
+		}
+	}
+	for _, c := range env.Components {
+		theirs := reach(c.Name)
+		if c != def && theirs[def.Name] {
+			s.upstream[c.Name], s.grace = true, max(s.grace, millis(c.Time.Idle))
+		}
+		meets := func(user *plan.Component) bool { return user.UsesTime && mine[user.Name] && theirs[user.Name] }
+		if c.Kind != plan.Bolt && slices.ContainsFunc(p.Components, meets) {
+			s.peers = append(s.peers, c.Name)
+		}
+	}
+	return s
+}
+
+// throttled reports whether an edge downstream has more unread than it should.
+func (e *Executor) throttled() bool {
+	return slices.ContainsFunc(e.downstream, func(edge *plan.Edge) bool { return e.env.Board.Backlog(edge) > e.env.Limits.Backlog })
+}
+
+func (e *Executor) upstreamRunning() bool {
+	return e.env.Board.every(func(c *plan.Component) bool { return e.upstream[c.Name] },
+		func(s *Status) bool { return s.Phase == Running || s.checkpoint().Ended })
+}

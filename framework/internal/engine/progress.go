@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/frame"
+)
+
+// silencePeriod is how often an operator whose input is idle hears of it, in milliseconds.
+const silencePeriod = 1000
+
+type tick struct {
+	period, next int64
+	call         func() error
+}
+
+// Every calls f once a period until the operator ends. Ticks that are missed are not made up.
+func (op *Op) Every(period time.Duration, f func() error) {
+	op.ticks = append(op.ticks, tick{millis(period), op.task.exec.now + millis(period), f})
+}
+
+func (op *Op) callAll(hooks []func() error) {
+	for _, call := range hooks {
+		if op.task.err == nil {
+			op.task.hook(op, call)
+		}
+	}
+}
+
+// runClock makes the calls that the wall clock, or another goroutine, has made due.
+func (op *Op) runClock() {
+	t, e := op.task, op.task.exec
+	if op.out.State == frame.Ended {
+		return
+	}
+	if op.woken.Swap(false) {
+		op.callAll(op.Wake)
+	}
+	for i := range op.ticks {
+		tick := &op.ticks[i]
+		if e.now >= tick.next && t.err == nil {
+			tick.next += (1 + (e.now-tick.next)/tick.period) * tick.period
+			t.hook(op, tick.call)
+		}
+		e.wakeAt(tick.next)
+	}
+	for _, timers := range op.timers {
+		if timers.clock != EventClock {
+			timers.fireUntil(e.now)
+		}
+	}
+}
+
+// advance takes in the progress of the operator's input: it fires timers, ends the operator, and works out what to tell
+// those downstream. It reports false if the step ended before all that was due was done.
+func (op *Op) advance(in frame.Mark) bool {
+	t := op.task
+	if op.out.State == frame.Ended {
+		return true
+	}
+	if op.watermark = max(op.watermark, in.Watermark); in.State == frame.Ended {
+		op.watermark = frame.MaxTime
+	}
+	done, limit := true, op.hold
+	for _, timers := range op.timers {
+		if timers.clock == EventClock {
+			done = timers.fireUntil(op.watermark) && done
+			if next := timers.next(); next != frame.MaxTime {
+				limit = min(limit, max(next, frame.MinTime+1)-1)
+			}
+		} else {
+			t.exec.wakeAt(timers.next())
+		}
+	}
+	if done && op.watermark > op.announced {
+		op.announced = op.watermark
+		for _, call := range op.Watermark {
+			t.hook(op, func() error { return call(op.watermark) })
+		}
+		limit = min(limit, op.hold)
+	}
+	if done && in.State == frame.Ended {
+		done = op.finish()
+	}
+	// The end of time is passed on only with the end itself, so that what the End hooks emit is not late.
+	if limit = min(limit, op.watermark); limit != frame.MaxTime {
+		op.out.Watermark = max(op.out.Watermark, limit)
+	}
+	busy := !done || op.hold != frame.MaxTime
+	op.out.Loaded = op.out.Loaded || in.Loaded && (!busy || op.spout != nil)
+	switch {
+	case in.State == frame.Ended && !busy && op.endCalled && t.err == nil:
+		op.out = frame.Mark{Watermark: max(op.out.Watermark, t.latest), State: frame.Ended, Loaded: true}
+		t.moved = t.moved || !t.from.Ended
+	case in.State == frame.Active || in.State == frame.Ended:
+		op.out.State = frame.Active
+	case !busy:
+		op.out.State = in.State
+	}
+	if done {
+		op.runSilence(in.State == frame.Idle)
+	}
+	return done
+}
+
+func (op *Op) runSilence(idle bool) {
+	e := op.task.exec
+	if !idle || len(op.Silence) == 0 {
+		op.nextSilence = 0
+		return
+	}
+	if e.now >= op.nextSilence {
+		op.nextSilence = e.now + silencePeriod
+		op.callAll(op.Silence)
+	}
+	e.wakeAt(op.nextSilence)
+}
+
+// finish fires the wall-clock timers that are left, and makes the end-of-input call once no work is outstanding.
+func (op *Op) finish() bool {
+	if op.endCalled || op.hold != frame.MaxTime {
+		return true
+	}
+	for _, timers := range op.timers {
+		if timers.clock == WallClock {
+			// Timers set from now on for later still are dropped, or one that sets itself again would never stop.
+			if op.flushUntil == frame.MinTime {
+				op.flushUntil = timers.last()
+			}
+			if !timers.fireUntil(op.flushUntil) {
+				return false
+			}
+		}
+	}
+	if op.task.err != nil {
+		return false
+	}
+	if op.hold == frame.MaxTime {
+		op.callAll(op.End)
+		op.endCalled, op.task.moved = true, true
+	}
+	return true
+}

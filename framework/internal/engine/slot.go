@@ -1,0 +1,265 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/freshet-stream/freshet/framework/internal/frame"
+	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/store"
+)
+
+// A slot is an executor's ownership of one task index. It restores the task, runs it, and runs it again after a failure.
+//
+// A restore first commits a barrier to the changelog. That commit is fenced, so whatever an earlier owner could still
+// commit lies before it, and reading up to it gives the whole state whatever else is at the log's end.
+type slot struct {
+	exec      *Executor
+	index     int
+	changelog log.Partition
+	leaving   bool
+
+	// While it restores.
+	restore     *store.Restore
+	feed        *feed
+	barrier     int64 // its offset; -1 until it has landed
+	barrierSent bool
+	restores    int // tells the commits of an earlier restore from this one's
+
+	store     *store.Store
+	sealed    *Checkpoint
+	committed *Checkpoint
+	task      *Task
+
+	failure  *Failure
+	failedAt *Position
+	retryAt  int64
+	lastBad  int64
+	seq      int64
+	epoch    int64
+}
+
+// A Failure is the error that keeps a task from getting on.
+type Failure struct {
+	Error    string    `json:"error"`
+	Stack    string    `json:"stack,omitempty"`
+	At       *Position `json:"at,omitempty"`
+	Attempts int       `json:"attempts"`
+	Since    int64     `json:"since"` // milliseconds since 1970
+}
+
+const (
+	// A finite job gives up after this many attempts at the same input.
+	maxAttempts = 4
+	// Retries start after the first wait, which doubles up to the longest. In milliseconds.
+	firstRetry, longestRetry = 100, 30_000
+	// carefulFor is how long after a bad tuple a task keeps paying to be able to undo any other, in milliseconds.
+	carefulFor = 60_000
+)
+
+func newSlot(e *Executor, index int) *slot {
+	s := &slot{exec: e, index: index, epoch: -1, lastBad: frame.MinTime,
+		changelog: log.Partition{Topic: e.env.Names.Changelog(e.def.Name), Index: int32(index)}}
+	s.forget()
+	return s
+}
+
+// forget drops the state, so that the next run starts with a restore.
+func (s *slot) forget() {
+	s.store, s.barrier, s.barrierSent = nil, -1, false
+	s.restores++
+}
+
+func (s *slot) wantsBarrier() bool { return s.restore != nil && !s.barrierSent && !s.leaving }
+
+func (s *slot) report(phase Phase) {
+	s.seq++
+	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
+		Epoch: s.epoch, Seq: s.seq, Phase: phase, Failure: s.failure, Committed: s.committed}
+	if f := s.feed; f != nil && f.start >= 0 && s.barrier > f.start {
+		status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
+	}
+	if s.epoch >= 0 {
+		s.exec.env.Board.Post(status)
+	}
+}
+
+// step moves the slot on, and reports whether there was anything to do.
+func (s *slot) step() (busy bool) {
+	e := s.exec
+	switch {
+	case s.leaving:
+	case s.task != nil:
+		if s.store.Careful && e.now > s.lastBad+carefulFor {
+			s.store.Careful = false
+		}
+		if busy = s.task.step(); s.task.err != nil {
+			s.fail(s.task.err)
+			return true
+		}
+	case e.now < s.retryAt:
+		e.wakeAt(s.retryAt)
+	case s.store == nil:
+		return s.stepRestore()
+	case e.def.Kind == plan.Source && e.env.Board.Layout(e.def.Name) == nil:
+		e.wakeAt(e.now + pollPeriod)
+	default:
+		s.store.Reopen()
+		s.store.Careful = e.now <= s.lastBad+carefulFor
+		s.task = &Task{exec: e, slot: s, store: s.store, from: s.sealed}
+		if err := s.task.open(); err != nil {
+			s.fail(err)
+		} else {
+			s.report(Running)
+		}
+		return true
+	}
+	return busy
+}
+
+func (s *slot) stopRestore() {
+	if s.feed != nil {
+		s.exec.reader.remove(s.feed)
+	}
+	s.restore, s.feed = nil, nil
+}
+
+func (s *slot) stepRestore() (busy bool) {
+	e := s.exec
+	// A trim by the last owner can overtake a restore, which then starts again.
+	if s.restore == nil || errors.Is(s.feed.err, log.ErrOutOfRange) {
+		s.stopRestore()
+		s.restore, s.feed = &store.Restore{Store: store.New(e.env.Limits.SweepFloor)}, newFeed(s.changelog, log.Earliest, 0)
+		e.reader.add(s.feed)
+		return true
+	}
+	if s.feed.err != nil {
+		s.fail(s.feed.lostInput())
+		return true
+	}
+	for record := s.feed.head(); record != nil; record = s.feed.head() {
+		if err := s.restore.Apply(record.Key, record.Value); err != nil {
+			s.fail(fatalf("%s: %w", s.feed.position(), err))
+			return true
+		}
+		s.feed.pop()
+		busy = true
+	}
+	if s.barrier < 0 || s.feed.offset <= s.barrier {
+		if busy {
+			s.report(Restoring)
+		}
+		return busy
+	}
+	if err := s.finishRestore(); err != nil {
+		s.fail(err)
+	}
+	return true
+}
+
+func (s *slot) finishRestore() error {
+	r, start := s.restore, s.feed.start
+	s.stopRestore()
+	if from := r.Store.From(); start > from {
+		return fatalf("its changelog %s has lost offsets %d to %d, which held state", s.changelog, from, start-1)
+	}
+	s.sealed = &Checkpoint{Latest: frame.MinTime, Mark: startMark}
+	if r.Checkpoint != nil {
+		var err error
+		if s.sealed, err = decodeCheckpoint(r.Checkpoint); err != nil {
+			return fatalf("%s: %w", s.changelog, err)
+		}
+		s.sealed.LogFrom = r.Store.From()
+	}
+	s.store, s.committed = r.Store, s.sealed
+	s.store.Landed(s.barrier)
+	return nil
+}
+
+// fail drops the task's unsealed work and decides when it runs again.
+func (s *slot) fail(err error) {
+	e := s.exec
+	var at *Position
+	if t := s.task; t != nil {
+		if t.feed != nil {
+			at = new(t.feed.position())
+		}
+		s.task = nil
+		t.close()
+		// The state in memory will do if the failed call was the only thing to touch it since the last seal.
+		if !s.store.Undo() || s.store.Dirty() || errors.Is(err, errUnsealable) {
+			s.forget()
+		}
+	}
+	if e.ctx.Err() != nil {
+		return // the executor is being taken down, and that is the cause
+	}
+	if errors.Is(err, errCareless) {
+		s.lastBad, s.failedAt = e.now, at
+		return
+	}
+	failure := Failure{Attempts: 1, Since: e.now, At: at}
+	if old := s.failure; old != nil && (at == nil) == (old.At == nil) && (at == nil || *at == *old.At) {
+		failure.Attempts, failure.Since = old.Attempts+1, old.Since
+	}
+	where := fmt.Sprintf("%s task %d", e.def.Name, s.index)
+	if at != nil {
+		where += ", at " + at.String()
+	}
+	err = fmt.Errorf("%s: %w", where, err)
+	if p, ok := errors.AsType[*Panic](err); ok {
+		failure.Stack = p.Stack
+	}
+	failure.Error = err.Error()
+	s.failure, s.failedAt = &failure, at
+	s.retryAt = e.now + e.backOff(failure.Attempts, longestRetry)
+	if RemedyFor(err) == Wait {
+		s.retryAt = e.now + min(int64(firstRetry)<<min(failure.Attempts-1, 20), longestRetry/6)
+	}
+	s.report(Failed)
+
+	switch remedy := RemedyFor(err); {
+	case remedy == StopWhole:
+		e.fatal, s.retryAt = cmp.Or(e.fatal, err), frame.MaxTime
+	case remedy != Wait && failure.Attempts >= maxAttempts && (e.env.GiveUp || e.env.Board.finite()):
+		e.fatal, s.retryAt = cmp.Or(e.fatal, fmt.Errorf("giving up after %d attempts: %w", failure.Attempts, err)), frame.MaxTime
+	case failure.Stack != "" && failure.Attempts == 1:
+		e.log.Error("a task failed and will be tried again", "error", err, "attempt", failure.Attempts, "stack", failure.Stack)
+	default:
+		e.log.Error("a task failed and will be tried again", "error", err, "attempt", failure.Attempts)
+	}
+}
+
+// recovered reports whether the running task has got past what it last failed on.
+func (s *slot) recovered() bool {
+	if at := s.failedAt; at != nil {
+		for _, f := range s.task.feeds {
+			if f.Partition == at.Partition {
+				return f.offset > at.Offset || f.offset == at.Offset && f.index > at.Step
+			}
+		}
+	}
+	return !s.task.halted
+}
+
+// leave stops the task from taking input, ahead of its last commit.
+func (s *slot) leave() {
+	if t := s.task; t != nil && !s.leaving {
+		if t.fail(protect(func() error { t.wrapper.stop(); return nil })); t.err != nil {
+			s.fail(t.err)
+		}
+	}
+	s.leaving = true
+}
+
+// release gives the task up.
+func (s *slot) release() {
+	if s.task != nil {
+		s.task.close()
+	}
+	s.stopRestore()
+	s.report(Released)
+	s.task, s.exec.slots[s.index] = nil, nil
+}

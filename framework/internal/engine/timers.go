@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/frame"
+	"github.com/freshet-stream/freshet/framework/internal/store"
+)
+
+// A Clock says what makes timers fire.
+type Clock int
+
+// The clocks.
+const (
+	EventClock  Clock = iota
+	WallClock         // these also fire at the end of input
+	ExpiryClock       // the wall clock alone
+)
+
+// Timers is a durable set of timers. Each is an entry of a table, whose key is the owner's key, the time and a tag;
+// a heap orders them. A deleted timer stays in the heap until it reaches the top.
+type Timers struct {
+	op    *Op
+	clock Clock
+	table *store.Table[struct{}]
+	fire  func(at, tag int64) error
+	heap  []timer
+	key   []byte
+}
+
+type timer struct {
+	at int64
+	id uint32
+}
+
+var emptyCodec = mustCodec[struct{}]()
+
+// OpenTimers opens a named set of timers. Each calls fire once, with the key that was current when it was set.
+func (op *Op) OpenTimers(name string, clock Clock, fire func(at, tag int64) error) *Timers {
+	s := &Timers{op: op, clock: clock, table: OpenTable(op, name, "set of timers", emptyCodec), fire: fire}
+	if op.spout != nil {
+		op.Fail(fatalf("a spout can have neither timers nor state that expires"))
+	}
+	s.rebuild()
+	op.timers = append(op.timers, s)
+	return s
+}
+
+func (s *Timers) rebuild() {
+	s.heap = nil
+	for id := range s.table.IDs {
+		key, _ := s.table.Key(id)
+		_, at, _, _ := splitTimer(key)
+		s.push(timer{at, id})
+	}
+}
+
+// tidy drops deleted timers from the heap if they are most of it. It runs at a seal, when none can be brought back.
+func (s *Timers) tidy() {
+	if cap(s.heap) > 4*s.table.Len()+4096 {
+		s.rebuild()
+	}
+}
+
+func (s *Timers) keyFor(at, tag int64) []byte {
+	owner, keyed := s.op.key, byte(1)
+	if !s.op.keyed {
+		owner, keyed = nil, 0
+	}
+	s.key = binary.BigEndian.AppendUint64(store.AppendPrefix(s.key[:0], owner), uint64(at)^1<<63)
+	s.key = binary.AppendVarint(append(s.key, keyed), tag)
+	return s.key
+}
+
+func splitTimer(key []byte) (owner []byte, at, tag int64, keyed bool) {
+	owner, rest := store.SplitKey(key)
+	if len(rest) < 10 {
+		return owner, frame.MinTime, 0, false
+	}
+	tag, _ = binary.Varint(rest[9:])
+	return owner, int64(binary.BigEndian.Uint64(rest) ^ 1<<63), tag, rest[8] == 1
+}
+
+// Set adds a timer for the current key, unless it has the same one.
+func (s *Timers) Set(at, tag int64) {
+	if id, added := s.table.Insert(s.keyFor(at, tag)); added {
+		s.push(timer{at, id})
+		if s.clock != EventClock {
+			s.op.task.exec.wakeAt(at)
+		}
+	}
+}
+
+// Delete removes a timer of the current key, if it is there.
+func (s *Timers) Delete(at, tag int64) { s.table.Delete(s.keyFor(at, tag)) }
+
+// next is no later than the time of the first timer.
+func (s *Timers) next() int64 {
+	if len(s.heap) == 0 {
+		return frame.MaxTime
+	}
+	return s.heap[0].at
+}
+
+func (s *Timers) last() int64 {
+	last := int64(frame.MinTime)
+	for _, t := range s.heap {
+		last = max(last, t.at)
+	}
+	return last
+}
+
+// fireUntil fires the timers up to a time, and reports false if the step ended first.
+func (s *Timers) fireUntil(limit int64) bool {
+	op, t := s.op, s.op.task
+	for len(s.heap) > 0 && s.heap[0].at <= limit {
+		if !t.more() {
+			return false
+		}
+		top := s.pop()
+		key, ok := s.table.Key(top.id)
+		owner, at, tag, keyed := splitTimer(key)
+		if !ok || at != top.at {
+			continue // deleted, and its id may be another timer's by now
+		}
+		op.key, op.keyed, t.feed = append(op.key[:0], owner...), keyed, nil
+		s.table.Delete(key)
+		if s.clock == EventClock {
+			t.begin(at)
+		} else {
+			t.begin(max(t.latest, op.out.Watermark))
+		}
+		if err := s.fire(at, tag); err != nil || t.err != nil {
+			origin := fmt.Sprintf("the timer for %s", time.UnixMilli(at).UTC().Format(time.RFC3339Nano))
+			if err != nil {
+				err = op.named(err)
+			}
+			t.reject(err, Letter{Origin: origin, Key: append([]byte(nil), owner...)})
+		}
+	}
+	return t.err == nil
+}
+
+func (s *Timers) push(t timer) {
+	s.heap = append(s.heap, t)
+	i := len(s.heap) - 1
+	for ; i > 0 && s.heap[(i-1)/2].at > t.at; i = (i - 1) / 2 {
+		s.heap[i] = s.heap[(i-1)/2]
+	}
+	s.heap[i] = t
+}
+
+func (s *Timers) pop() timer {
+	top, n := s.heap[0], len(s.heap)-1
+	moved, i := s.heap[n], 0
+	for child := 1; child < n; i, child = child, 2*child+1 {
+		if child+1 < n && s.heap[child+1].at < s.heap[child].at {
+			child++
+		}
+		if s.heap[child].at >= moved.at {
+			break
+		}
+		s.heap[i] = s.heap[child]
+	}
+	s.heap[i] = moved
+	s.heap = s.heap[:n]
+	return top
+}

@@ -1,0 +1,179 @@
+package store
+
+import (
+	"hash/maphash"
+
+	"github.com/freshet-stream/freshet/framework/avro"
+)
+
+// A Table is one named state: Go values by encoded key. It copies its keys, and its values' strings at the next seal.
+type Table[V any] struct {
+	hashTable[V]
+	store *Store
+	info  tableInfo
+	codec *avro.Codec[V]
+	flat  bool
+	count int      // live entries
+	dirty []uint32 // ids
+	// undo holds the values that the tuple numbered undoFor replaced.
+	undo    []previous[V]
+	undoFor uint64
+	order   *order[V]
+	// The running sweep has yet to visit the ids from sweepAt to sweepEnd. Later ones were born after it began.
+	sweepAt, sweepEnd uint32
+}
+
+type previous[V any] struct {
+	id    uint32
+	live  bool
+	value V
+}
+
+// Len is the number of entries.
+func (t *Table[V]) Len() int { return t.count }
+
+// Get returns nil if the key has no value. The value must not be changed without a Set.
+func (t *Table[V]) Get(key []byte) *V {
+	id, e := t.find(key, maphash.Bytes(seed, key))
+	if e == nil || e.flags&live == 0 {
+		return nil
+	}
+	return t.lend(id, e)
+}
+
+// lend hands out a value, whose maps and slices the caller may change in place before calling Set.
+func (t *Table[V]) lend(id uint32, e *entry[V]) *V {
+	switch {
+	case t.flat:
+	case t.store.Careful:
+		t.remember(id, e)
+	default:
+		t.store.Spoil()
+	}
+	return &e.value
+}
+
+// Edit returns the key's value for changing, adding a zero one if need be. The pointer is good until the next seal.
+func (t *Table[V]) Edit(key []byte) *V {
+	_, e, _ := t.edit(key)
+	return &e.value
+}
+
+// Insert adds a zero value unless the key has one, and returns the entry's id.
+func (t *Table[V]) Insert(key []byte) (id uint32, added bool) {
+	if id, e := t.find(key, maphash.Bytes(seed, key)); e != nil && e.flags&live != 0 {
+		return id, false
+	}
+	id, _, added = t.edit(key)
+	return id, added
+}
+
+func (t *Table[V]) edit(key []byte) (id uint32, e *entry[V], added bool) {
+	hash := maphash.Bytes(seed, key)
+	if id, e = t.find(key, hash); e == nil {
+		id, e = t.add(key, hash)
+	}
+	added = e.flags&live == 0
+	if !t.flat && !added && !t.store.Careful {
+		t.store.Spoil()
+	}
+	t.touch(id, e)
+	if added {
+		t.setLive(id, e, true)
+	}
+	return id, e, added
+}
+
+// Delete removes the key's value, if it has one.
+func (t *Table[V]) Delete(key []byte) {
+	if id, e := t.find(key, maphash.Bytes(seed, key)); e != nil && e.flags&live != 0 {
+		t.touch(id, e)
+		t.setLive(id, e, false)
+	}
+}
+
+// Key returns the key of the entry with that id, good until the next seal, if it has a value.
+func (t *Table[V]) Key(id uint32) (key []byte, ok bool) {
+	if id >= t.ids || t.at(id).flags&live == 0 {
+		return nil, false
+	}
+	return t.keyOf(t.at(id)), true
+}
+
+// IDs yields the id of every entry that has a value.
+func (t *Table[V]) IDs(yield func(uint32) bool) {
+	for id := range t.ids {
+		if t.at(id).flags&live != 0 && !yield(id) {
+			return
+		}
+	}
+}
+
+// Keys yields the key of every entry that has a value. Each is good until the next seal.
+func (t *Table[V]) Keys(yield func([]byte) bool) {
+	t.IDs(func(id uint32) bool { return yield(t.keyOf(t.at(id))) })
+}
+
+func (t *Table[V]) touch(id uint32, e *entry[V]) {
+	t.store.edits++
+	t.remember(id, e)
+	if e.flags&dirty == 0 {
+		e.flags |= dirty
+		t.dirty = append(t.dirty, id)
+	}
+}
+
+func (t *Table[V]) remember(id uint32, e *entry[V]) {
+	if t.undoFor != t.store.tuple {
+		t.undo, t.undoFor = t.undo[:0], t.store.tuple
+	}
+	t.undo = append(t.undo, previous[V]{id, e.flags&live != 0, e.value})
+	if !t.flat && t.store.Careful {
+		t.codec.Clone(&t.undo[len(t.undo)-1].value)
+	}
+}
+
+func (t *Table[V]) setLive(id uint32, e *entry[V], is bool) {
+	if is {
+		e.flags |= live
+		t.count++
+	} else {
+		var zero V
+		e.flags, e.value = e.flags&^live, zero
+		t.count--
+	}
+	if t.order != nil {
+		t.order.update(id, is)
+	}
+}
+
+func (t *Table[V]) rollBack() {
+	for i := len(t.undo) - 1; i >= 0 && t.undoFor == t.store.tuple; i-- {
+		was := &t.undo[i]
+		e := t.at(was.id)
+		if was.live != (e.flags&live != 0) {
+			t.setLive(was.id, e, was.live)
+		}
+		e.value = was.value
+	}
+	t.undo = t.undo[:0]
+}
+
+// drain hands each changed entry to see, then forgets the changes.
+func (t *Table[V]) drain(see func(e *entry[V]) error) error {
+	for _, id := range t.dirty {
+		e := t.at(id)
+		if err := see(e); err != nil {
+			return err
+		}
+		if e.flags &^= dirty; e.flags&live == 0 {
+			t.remove(id)
+		}
+	}
+	clear(t.undo)
+	t.dirty, t.undo = t.dirty[:0], t.undo[:0]
+	if t.count == 0 && t.ids > 1<<16 {
+		t.hashTable, t.dirty, t.undo, t.sweepAt, t.sweepEnd = hashTable[V]{}, nil, nil, 0, 0
+	}
+	return nil
+}

@@ -1,0 +1,225 @@
+package topo
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"iter"
+
+	"github.com/freshet-stream/freshet/framework/internal/store"
+	"github.com/freshet-stream/freshet/partition"
+)
+
+// A Map is durable state that holds an ordered map, for each key or for the task. Changing an entry costs that entry alone.
+type Map[K, V any] struct {
+	scope
+	table   *store.Table[V]
+	keys    *partition.Key[K]
+	key     K
+	encoded []byte
+}
+
+// KeyedMap opens a map for each key of the bolt's fields groupings. Its methods concern the current key's map.
+func KeyedMap[K, V any](t *Task, name string, options ...StateOption) *Map[K, V] {
+	return newMap[K, V](newScope(t, name, true, options), name)
+}
+
+// TaskMap opens a map that belongs to the task.
+func TaskMap[K, V any](t *Task, name string, options ...StateOption) *Map[K, V] {
+	return newMap[K, V](newScope(t, name, false, options), name)
+}
+
+func newMap[K, V any](s scope, name string) *Map[K, V] {
+	keys, err := partition.OrderedKeyFor[K]()
+	m := &Map[K, V]{scope: s, keys: keys, table: store.Scratch[V]()}
+	if err != nil {
+		s.task.op.Fail(Fatal(fmt.Errorf("the keys of state %q: %w", name, err)))
+		return m
+	}
+	shape := "map from " + keys.Type()
+	m.table = openTable[V](&m.scope, name, shape)
+	m.expireWith(name, shape, m.table.Delete)
+	return m
+}
+
+func (m *Map[K, V]) encode(key K) []byte {
+	m.key = key
+	m.encoded = m.keys.Append(store.AppendPrefix(m.encoded[:0], m.owner()), &m.key)
+	return m.encoded
+}
+
+// Get returns the key's value, or the zero V.
+func (m *Map[K, V]) Get(key K) V {
+	value, _ := m.Lookup(key)
+	return value
+}
+
+// Lookup returns the key's value, and whether there is one.
+func (m *Map[K, V]) Lookup(key K) (V, bool) { return found(m.table.Get(m.encode(key))) }
+
+// Set replaces the key's value.
+func (m *Map[K, V]) Set(key K, value V) { *m.Edit(key) = value }
+
+// Edit returns the key's value to be changed in place, as Value.Edit does.
+func (m *Map[K, V]) Edit(key K) *V {
+	encoded := m.encode(key)
+	m.written(encoded)
+	return m.table.Edit(encoded)
+}
+
+// Delete removes the key.
+func (m *Map[K, V]) Delete(key K) { m.table.Delete(m.encode(key)) }
+
+// Len is the number of entries.
+func (m *Map[K, V]) Len() int {
+	if !m.keyed {
+		return m.table.Len()
+	}
+	return m.table.Size(m.owner())
+}
+
+// All yields the entries in key order. The loop may change the map: it sees no deleted entry, and may miss added ones.
+func (m *Map[K, V]) All() iter.Seq2[K, V] { return m.scan(store.AppendPrefix(nil, m.owner()), false) }
+
+// From is All, starting at the first key that is not less than the given one.
+func (m *Map[K, V]) From(key K) iter.Seq2[K, V] { return m.scan(bytes.Clone(m.encode(key)), false) }
+
+// BackFrom is All in reverse, starting at the last key that is not greater than the given one.
+func (m *Map[K, V]) BackFrom(key K) iter.Seq2[K, V] { return m.scan(bytes.Clone(m.encode(key)), true) }
+
+func (m *Map[K, V]) scan(from []byte, reverse bool) iter.Seq2[K, V] {
+	_, rest := store.SplitKey(from)
+	prefix := from[:len(from)-len(rest)]
+	return func(yield func(K, V) bool) {
+		for encoded, value := range m.table.Scan(prefix, from, reverse) {
+			key, err := m.keys.Decode(encoded[len(prefix):])
+			if m.task.op.Fail(err); err != nil || !yield(key, *value) {
+				return
+			}
+		}
+	}
+}
+
+// Clear removes every entry.
+func (m *Map[K, V]) Clear() {
+	prefix := store.AppendPrefix(nil, m.owner())
+	for key := range m.table.Scan(prefix, prefix, false) {
+		m.table.Delete(key)
+	}
+}
+
+func (m *Map[K, V]) owners() (*scope, iter.Seq[[]byte]) {
+	return &m.scope, func(yield func([]byte) bool) {
+		for key := range m.table.Keys {
+			if owner, _ := store.SplitKey(key); !yield(owner) {
+				return
+			}
+		}
+	}
+}
+
+// A List is durable state that holds a queue, for each key or for the task. Appending costs that element alone.
+type List[V any] struct {
+	scope
+	bounds  *store.Table[bounds]
+	table   *store.Table[V]
+	encoded []byte
+}
+
+// bounds are the indexes of a list's first element and of the one after its last.
+type bounds struct{ First, End int64 }
+
+// KeyedList opens a list for each key of the bolt's fields groupings. Its methods concern the current key's list.
+func KeyedList[V any](t *Task, name string, options ...StateOption) *List[V] {
+	return newList[V](newScope(t, name, true, options), name)
+}
+
+// TaskList opens a list that belongs to the task.
+func TaskList[V any](t *Task, name string, options ...StateOption) *List[V] {
+	return newList[V](newScope(t, name, false, options), name)
+}
+
+func newList[V any](s scope, name string) *List[V] {
+	l := &List[V]{scope: s}
+	l.table, l.bounds = openTable[V](&l.scope, name, "list"), openTable[bounds](&l.scope, name+"#bounds", "value")
+	l.expireWith(name, "value", func(owner []byte) { l.drop(owner, l.span(owner).len()) })
+	return l
+}
+
+func (b bounds) len() int { return int(b.End - b.First) }
+
+func (l *List[V]) span(owner []byte) bounds {
+	b, _ := found(l.bounds.Get(owner))
+	return b
+}
+
+func (l *List[V]) encode(owner []byte, index int64) []byte {
+	l.encoded = binary.BigEndian.AppendUint64(store.AppendPrefix(l.encoded[:0], owner), uint64(index))
+	return l.encoded
+}
+
+// Len is the number of elements.
+func (l *List[V]) Len() int { return l.span(l.owner()).len() }
+
+// Append adds an element at the end.
+func (l *List[V]) Append(value V) {
+	owner := l.owner()
+	l.written(owner)
+	b := l.bounds.Edit(owner)
+	*l.table.Edit(l.encode(owner, b.End)) = value
+	b.End++
+}
+
+func (l *List[V]) keyAt(i int) []byte {
+	owner := l.owner()
+	b := l.span(owner)
+	if i < 0 || i >= b.len() {
+		panic(fmt.Sprintf("index %d is outside a list of %d", i, b.len()))
+	}
+	return l.encode(owner, b.First+int64(i))
+}
+
+// At returns element i, counting from 0. Like Set, it panics if there is none.
+func (l *List[V]) At(i int) V { return *l.table.Get(l.keyAt(i)) }
+
+// Set replaces element i.
+func (l *List[V]) Set(i int, value V) {
+	l.written(l.owner())
+	*l.table.Edit(l.keyAt(i)) = value
+}
+
+// All yields the elements that the list has now, in order.
+func (l *List[V]) All() iter.Seq[V] {
+	return func(yield func(V) bool) {
+		owner := l.owner()
+		for b := l.span(owner); b.First < b.End; b.First++ {
+			if value := l.table.Get(l.encode(owner, b.First)); value != nil && !yield(*value) {
+				return
+			}
+		}
+	}
+}
+
+// DropFirst removes the first n elements, or all if there are fewer.
+func (l *List[V]) DropFirst(n int) { l.drop(l.owner(), n) }
+
+// Clear removes every element.
+func (l *List[V]) Clear() { l.DropFirst(l.Len()) }
+
+func (l *List[V]) drop(owner []byte, n int) {
+	b := l.span(owner)
+	if n = min(n, b.len()); n <= 0 {
+		return
+	}
+	for range n {
+		l.table.Delete(l.encode(owner, b.First))
+		b.First++
+	}
+	if b.len() == 0 {
+		l.bounds.Delete(owner)
+	} else {
+		*l.bounds.Edit(owner) = b
+	}
+}
+
+func (l *List[V]) owners() (*scope, iter.Seq[[]byte]) { return &l.scope, l.bounds.Keys }
