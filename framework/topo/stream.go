@@ -48,6 +48,9 @@ func (s Stream[T]) Builder() *Builder { return s.from.b }
 // From is the name of the spout or bolt that emits the stream.
 func (s Stream[T]) From() string { return s.from.name }
 
+// Name is the stream's name within its component.
+func (s Stream[T]) Name() string { return s.name }
+
 // Codec replaces the codec that T implies, for tuples whose schema is known only at run time.
 func (s Stream[T]) Codec(codec *avro.Codec[T]) Stream[T] {
 	s.typed.Codec = codec
@@ -86,6 +89,9 @@ func (o Out[T]) EmitDirect(task int, v T) {
 	}
 	o.wired().Send(v, o.op.Time(), task, nil)
 }
+
+// EmitTo is EmitDirect for just one of the bolts that subscribe with Direct.
+func (o Out[T]) EmitTo(component string, task int, v T) { o.wired().SendTo(v, component, task) }
 
 // EmitTraced is Emit, and tells trace at once of each task that the tuple will reach over an edge.
 func (o Out[T]) EmitTraced(v T, trace func(component string, task int)) {

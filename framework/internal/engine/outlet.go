@@ -115,6 +115,25 @@ func (o *Outlet[T]) Send(v T, at int64, direct int, trace func(component string,
 	o.send(at, direct, targets)
 }
 
+// SendTo sends a tuple to one task of one component that subscribes directly.
+func (o *Outlet[T]) SendTo(v T, component string, task int) {
+	targets, found := make([][]int, len(o.stream.Routes)), false
+	for i, route := range o.stream.Routes {
+		if route.Edge.To == component && route.Edge.Grouping == plan.Direct {
+			targets[i], found = []int{task}, true
+		}
+	}
+	switch {
+	case !found || task < 0:
+		o.op.Fail(fmt.Errorf("it sends a tuple to task %d of %s, and no such task subscribes with a direct grouping", task, component))
+	case o.queue != nil:
+		o.queue.add(v, o.op.Time(), task, targets)
+	default:
+		o.value = v
+		o.send(o.task.time, task, targets)
+	}
+}
+
 // plot routes a tuple ahead of sending it.
 func (o *Outlet[T]) plot(v T, direct int, trace func(string, int)) [][]int {
 	routers := o.routers
