@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -205,6 +206,9 @@ func (e *Executor) landed() {
 		}
 		switch {
 		case sh.restores != s.restores:
+		case s.fatal != nil:
+			s.epoch, e.fatal = offset, cmp.Or(e.fatal, s.fatal)
+			s.report(Failed)
 		case sh.checkpoint == nil:
 			s.barrier, s.epoch = offset, offset
 			s.report(Restoring)

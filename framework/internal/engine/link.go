@@ -101,7 +101,7 @@ func (l *link) count() OutputState {
 	for i := range l.lanes {
 		l.total.Bytes += int64(l.lanes[i].Size())
 		l.total.Total += int64(l.lanes[i].Len())
-		if l.total.Tuples != nil {
+		if len(l.total.Tuples) > 0 {
 			l.total.Tuples[i] += int64(l.lanes[i].Len())
 		}
 	}

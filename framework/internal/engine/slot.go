@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -33,6 +32,7 @@ type slot struct {
 	committed *Checkpoint
 	task      *Task
 
+	fatal    error
 	failure  *Failure
 	failedAt *Position
 	retryAt  int64
@@ -72,7 +72,9 @@ func (s *slot) forget() {
 	s.restores++
 }
 
-func (s *slot) wantsBarrier() bool { return s.restore != nil && !s.barrierSent && !s.leaving }
+func (s *slot) wantsBarrier() bool {
+	return (s.restore != nil || s.fatal != nil) && !s.barrierSent && !s.leaving
+}
 
 func (s *slot) report(phase Phase) {
 	s.seq++
@@ -222,14 +224,21 @@ func (s *slot) fail(err error) {
 
 	switch remedy := RemedyFor(err); {
 	case remedy == StopWhole:
-		e.fatal, s.retryAt = cmp.Or(e.fatal, err), frame.MaxTime
+		s.doom(err)
 	case remedy != Wait && failure.Attempts >= maxAttempts && (e.env.GiveUp || e.env.Board.finite()):
-		e.fatal, s.retryAt = cmp.Or(e.fatal, fmt.Errorf("giving up after %d attempts: %w", failure.Attempts, err)), frame.MaxTime
+		s.doom(fmt.Errorf("giving up after %d attempts: %w", failure.Attempts, err))
 	case failure.Stack != "" && failure.Attempts == 1:
 		e.log.Error("a task failed and will be tried again", "error", err, "attempt", failure.Attempts, "stack", failure.Stack)
 	default:
 		e.log.Error("a task failed and will be tried again", "error", err, "attempt", failure.Attempts)
 	}
+}
+
+// doom stops the topology once a new barrier has shown that the task is still ours.
+// A stale owner meets errors that mean nothing, such as input that its successor has read and trimmed.
+func (s *slot) doom(err error) {
+	s.forget()
+	s.fatal, s.retryAt = err, frame.MaxTime
 }
 
 // recovered reports whether the running task has got past what it last failed on.
