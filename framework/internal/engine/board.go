@@ -144,6 +144,11 @@ func (b *Board) Ended() bool {
 	return b.every(anyComponent, func(s *Status) bool { return s.Committed != nil && s.Committed.Ended })
 }
 
+// Started reports whether every task of a component has committed a checkpoint.
+func (b *Board) Started(component string) bool {
+	return b.every(func(c *plan.Component) bool { return c.Name == component }, func(s *Status) bool { return s.checkpoint().Started })
+}
+
 // Ready reports whether every task is running.
 func (b *Board) Ready() bool {
 	return b.every(anyComponent, func(s *Status) bool { return s.Phase == Running && s.Failure == nil })

@@ -12,6 +12,7 @@ const checkpointVersion = 1
 // A Checkpoint is all that a task needs to go on, apart from its state. Each commit writes a whole one to the
 // changelog, and it is the authority, because group offsets expire. It is immutable once sealed.
 type Checkpoint struct {
+	Started   bool            `json:"started,omitempty"` // unset only before the task's first commit
 	Inputs    []InputState    `json:"inputs,omitempty"`
 	Outputs   []OutputState   `json:"outputs,omitempty"`
 	Operators []OperatorState `json:"-"`

@@ -153,6 +153,17 @@ func (r *reader) deliver(chunks []log.Chunk) {
 			for _, f := range c.feeds {
 				f.take(chunk)
 			}
+			// The cursor is dead after an error. Those that it did not concern read on.
+			if chunk.Err != nil {
+				for _, f := range slices.Clone(c.feeds) {
+					if f.err != nil {
+						r.remove(f)
+					}
+				}
+				if len(c.feeds) > 0 {
+					r.rewind(chunk.Partition, c)
+				}
+			}
 		}
 	}
 }

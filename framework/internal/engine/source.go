@@ -38,7 +38,7 @@ func (w *SourceWrapper) start() {
 		w.parts = append(w.parts, &part{feed: newFeed(log.Partition{Topic: in.Name, Index: in.Partition}, in.Offset, 0),
 			strand: strand{latest: in.Latest, heard: t.exec.now}, topicID: in.TopicID, until: in.Until})
 	}
-	w.adopt(t.exec.env.Board.Layout(t.exec.def.Name), len(t.from.Operators) == 0)
+	w.adopt(t.exec.env.Board.Layout(t.exec.def.Name), !t.from.Started)
 }
 
 // adopt brings the task's partitions in line with a survey.

@@ -1,0 +1,13 @@
+// Runner runs Freshet's examples. A program of your own is the same call with your topologies.
+package main
+
+import (
+	"github.com/freshet-stream/freshet/examples/wordcount"
+	"github.com/freshet-stream/freshet/framework/runner"
+)
+
+func main() {
+	runner.Main(
+		wordcount.Topology,
+	)
+}

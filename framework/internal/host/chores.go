@@ -1,0 +1,117 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/engine"
+	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+const (
+	// Sources are surveyed for new partitions, and those that keep time also to see which partitions are idle.
+	surveyPeriod  = 2 * time.Second
+	tidyPeriod    = 3 * time.Second
+	chorePatience = 20 * time.Second
+)
+
+func (h *Host) survey(ctx context.Context, c *plan.Component) error {
+	reads := *c.Reads
+	// Where a first start begins matters only until every task has had one, and a group's offsets may expire after that.
+	if h.Board.Started(c.Name) {
+		reads = plan.Topics{Names: reads.Names, Pattern: reads.Pattern}
+	}
+	layout, err := h.cluster.Survey(ctx, &reads, h.names.Prefix)
+	if err != nil {
+		return err
+	}
+	// One broker that is behind must not make a topic pass for deleted.
+	if old := h.Board.Layout(c.Name); old != nil {
+		gone := map[string]string{}
+		for _, x := range old.Extents {
+			gone[x.Topic] = ""
+		}
+		for _, x := range layout.Extents {
+			delete(gone, x.Topic)
+		}
+		for name := range gone {
+			if missing, err := h.missing(ctx, map[string]string{name: ""}); missing == "" {
+				return err
+			}
+		}
+	}
+	h.Board.SetLayout(c.Name, layout)
+	return nil
+}
+
+func (h *Host) watchSources(ctx context.Context) {
+	for sleep(ctx, surveyPeriod) {
+		for _, c := range h.topology.Plan.Components {
+			if c.Reads == nil {
+				continue
+			}
+			attempt, cancel := context.WithTimeout(ctx, chorePatience)
+			if err := h.survey(attempt, c); err != nil && ctx.Err() == nil {
+				h.log.Warn("cannot survey the source's topics", "component", c.Name, "error", err)
+			}
+			cancel()
+		}
+	}
+}
+
+// tidy trims the internal topics, shows all-grouped readers to lag tools, and notices a topic that was deleted under us.
+func (h *Host) tidy(ctx context.Context, stop context.CancelCauseFunc) {
+	trimmed, shown := map[log.Partition]int64{}, map[taskID]map[log.Partition]int64{}
+	for round, warned := 1, false; sleep(ctx, tidyPeriod); round++ {
+		attempt, cancel := context.WithTimeout(ctx, chorePatience)
+		statuses := h.Board.Statuses()
+		// One runner trims for all: the one with the first task.
+		if statuses[0].Runner == h.options.Runner {
+			if err := h.trim(attempt, trimmed, round%20 == 0); err != nil && !warned && ctx.Err() == nil {
+				h.log.Warn("cannot trim the internal topics, so they keep everything and will grow", "error", err)
+				warned = true
+			}
+		}
+		for _, s := range statuses {
+			if s.Runner == h.options.Runner && s.Committed != nil {
+				h.showBroadcastOffsets(attempt, s, shown)
+			}
+		}
+		if name, _ := h.missing(attempt, h.meta.Topics); name != "" {
+			stop(failure{lostTopic(name)})
+		}
+		cancel()
+	}
+}
+
+func (h *Host) trim(ctx context.Context, trimmed map[log.Partition]int64, statusToo bool) error {
+	before := h.Board.Trimmable(h.names)
+	if statusToo {
+		if layout, err := h.cluster.Survey(ctx, &plan.Topics{Names: []string{h.names.Status()}}, ""); err == nil && len(layout.Extents) == 1 {
+			before[layout.Extents[0].Partition] = layout.Extents[0].End - keptReports
+		}
+	}
+	if maps.DeleteFunc(before, func(p log.Partition, offset int64) bool { return offset <= trimmed[p] }); len(before) == 0 {
+		return nil
+	}
+	if err := h.cluster.Trim(ctx, before); err != nil {
+		return err
+	}
+	maps.Copy(trimmed, before)
+	return nil
+}
+
+// showBroadcastOffsets follows a task's commits with the offsets of its own group. Nothing but lag tools reads them.
+func (h *Host) showBroadcastOffsets(ctx context.Context, s engine.Status, shown map[taskID]map[log.Partition]int64) {
+	id, offsets := taskID{s.Component, s.Task}, map[log.Partition]int64{}
+	for _, e := range h.topology.Plan.Inputs(s.Component) {
+		if e.Grouping == plan.All {
+			offsets[log.Partition{Topic: h.names.Edge(e.Name)}] = s.Committed.Input(e.Name).Offset
+		}
+	}
+	if !maps.Equal(offsets, shown[id]) && h.cluster.SetOffsets(ctx, h.names.TaskGroup(s.Component, s.Task), offsets) == nil {
+		shown[id] = offsets
+	}
+}

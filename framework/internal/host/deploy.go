@@ -1,0 +1,163 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/engine"
+	"github.com/freshet-stream/freshet/framework/internal/frame"
+	"github.com/freshet-stream/freshet/framework/internal/kafka"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+// deploy agrees the plan with what is stored, and makes the topics that were never made.
+func (h *Host) deploy(ctx context.Context) error {
+	p := h.topology.Plan
+	if err := h.checkUsersTopics(ctx); err != nil {
+		return err
+	}
+	if _, err := h.cluster.Ensure(ctx, kafka.Compacted, plan.Topic{Name: h.names.Meta(), Partitions: 1}); err != nil {
+		return err
+	}
+	stored, err := ReadMeta(ctx, h.cluster, h.names)
+	if err != nil {
+		return err
+	}
+	generation := stored.Generation
+	switch finished := !stored.Finished.IsZero(); {
+	case finished && !h.options.Again:
+		return fmt.Errorf("topology %s ran to its end at %s: pass --again to run it from the beginning, and write its output again",
+			p.Name, stored.Finished.Format(time.RFC3339))
+	case finished || generation == 0:
+		generation++
+	default:
+		if err := stored.Plan.Admit(p); err != nil {
+			return err
+		}
+	}
+	proposals, err := newSchemas(p, stored)
+	if err != nil {
+		return err
+	}
+	if generation != stored.Generation || !samePlan(stored.Plan, p) {
+		proposals = append(proposals, entry{Generation: generation, Plan: p})
+	}
+	if h.meta = stored; len(proposals) > 0 {
+		if err := writeMeta(ctx, h.cluster, h.names, proposals...); err != nil {
+			return err
+		}
+		// Another runner's proposal may have come first.
+		if h.meta, err = ReadMeta(ctx, h.cluster, h.names); err != nil {
+			return err
+		}
+		if err := h.meta.Plan.Admit(p); err != nil {
+			return err
+		}
+	}
+	if h.names.Generation = stored.Generation; h.meta.Generation > stored.Generation && len(stored.Topics) > 0 {
+		if err := h.cluster.Delete(ctx, slices.Collect(maps.Keys(stored.Topics))...); err != nil {
+			h.log.Warn("the topics of the finished run could not be deleted", "error", err)
+		}
+	}
+	h.names.Generation = h.meta.Generation
+	return h.makeTopics(ctx)
+}
+
+func samePlan(a, b *plan.Plan) bool {
+	x, _ := json.Marshal(a)
+	y, _ := json.Marshal(b)
+	return bytes.Equal(x, y)
+}
+
+func newSchemas(p *plan.Plan, stored *Meta) (entries []entry, err error) {
+	seen := map[string]bool{}
+	for _, e := range p.Edges {
+		fingerprint, err := engine.Fingerprint(e)
+		if err != nil {
+			return nil, err
+		}
+		schema := Schema{fmt.Sprintf("%016x", fingerprint), frame.Schema(e.Schema), e.Schema}
+		if _, ok := stored.Schemas[schema.Fingerprint]; !ok && !seen[schema.Fingerprint] {
+			entries, seen[schema.Fingerprint] = append(entries, entry{Schema: &schema}), true
+		}
+	}
+	return entries, nil
+}
+
+// checkUsersTopics refuses to start without the topics that the user reads and writes, whose sizes and retention are not ours to choose.
+func (h *Host) checkUsersTopics(ctx context.Context) error {
+	for _, c := range h.topology.Plan.Components {
+		names := slices.Clone(c.Writes)
+		if c.Reads != nil {
+			names = append(names, c.Reads.Names...)
+		}
+		for _, name := range names {
+			if h.options.Embedded {
+				if _, err := h.cluster.Ensure(ctx, kafka.Trimmed, plan.Topic{Name: name, Partitions: 1}); err != nil {
+					return err
+				}
+			} else if missing, err := h.missing(ctx, map[string]string{name: ""}); err != nil {
+				return err
+			} else if missing != "" {
+				return fmt.Errorf("%s: topic %s does not exist: create it first", c.Name, name)
+			}
+		}
+	}
+	return nil
+}
+
+// missing returns one of the topics that is not there with the given id, if any. It asks for a while, since a broker can be behind.
+func (h *Host) missing(ctx context.Context, ids map[string]string) (string, error) {
+	names := slices.Sorted(maps.Keys(ids))
+	for tries := 0; len(names) > 0; tries++ {
+		found, err := h.cluster.Topics(ctx, names...)
+		if err != nil {
+			return "", err
+		}
+		names = slices.DeleteFunc(names, func(name string) bool {
+			info, ok := found[name]
+			return ok && (ids[name] == "" || ids[name] == info.ID)
+		})
+		if len(names) > 0 && tries == 10 {
+			return names[0], nil
+		} else if len(names) > 0 {
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
+	return "", nil
+}
+
+func lostTopic(name string) error {
+	return fmt.Errorf("internal topic %s was deleted, and with it state or unread tuples: the topology cannot go on from where it was", name)
+}
+
+func (h *Host) makeTopics(ctx context.Context) error {
+	if name, err := h.missing(ctx, h.meta.Topics); err != nil {
+		return err
+	} else if name != "" {
+		return lostTopic(name)
+	}
+	topics := h.topology.Plan.Topics(h.names)
+	if _, err := h.cluster.Ensure(ctx, kafka.Hourly, topics[0]); err != nil {
+		return err
+	}
+	found, err := h.cluster.Ensure(ctx, kafka.Trimmed, append(topics[1:], plan.Topic{Name: h.names.Dead(), Partitions: 1})...)
+	if err != nil {
+		return err
+	}
+	made := map[string]string{}
+	for _, t := range topics {
+		if _, ok := h.meta.Topics[t.Name]; !ok {
+			made[t.Name] = found[t.Name].ID
+		}
+	}
+	if maps.Copy(h.meta.Topics, made); len(made) == 0 {
+		return nil
+	}
+	return writeMeta(ctx, h.cluster, h.names, entry{Generation: h.names.Generation, Topics: made})
+}

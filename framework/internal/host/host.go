@@ -1,0 +1,186 @@
+// Package host runs one topology in one runner, on Kafka: it deploys the plan, runs the executors, and keeps the
+// background chores that connect them to the other runners.
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/engine"
+	"github.com/freshet-stream/freshet/framework/internal/kafka"
+	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+// Options are the runner's part in how a topology is run.
+type Options struct {
+	Runner    string // its identity
+	Prefix    string
+	Executors int  // for each component that does not say; 0 follows the number of cores
+	Again     bool // start a finished job from the beginning
+	Embedded  bool
+	Log       *slog.Logger
+}
+
+// A Host is a deployed topology.
+type Host struct {
+	cluster  *kafka.Cluster
+	topology *engine.Topology
+	options  Options
+	log      *slog.Logger
+	names    plan.Names
+	meta     *Meta
+	Board    *engine.Board
+}
+
+// deployPatience bounds a deployment, so that a cluster that takes connections and does no work is reported.
+const deployPatience = 2 * time.Minute
+
+// Deploy checks a topology against what is stored for it, and makes its topics.
+func Deploy(ctx context.Context, cluster *kafka.Cluster, t *engine.Topology, o Options) (*Host, error) {
+	h := &Host{cluster: cluster, topology: t, options: o, log: o.Log.With("topology", t.Plan.Name),
+		names: plan.Names{Prefix: o.Prefix, Topology: t.Plan.Name}, Board: engine.NewBoard(t.Plan, o.Runner)}
+	ctx, cancel := context.WithTimeout(ctx, deployPatience)
+	defer cancel()
+	if err := h.deploy(ctx); err != nil {
+		return nil, err
+	}
+	for _, c := range t.Plan.Components {
+		if c.Reads != nil {
+			if err := h.survey(ctx, c); err != nil {
+				return nil, fmt.Errorf("%s: %w", c.Name, err)
+			}
+		}
+	}
+	return h, nil
+}
+
+// Names returns the names of the generation that was deployed.
+func (h *Host) Names() plan.Names { return h.names }
+
+// stopPatience is how long user code that ignores its context can hold up a stop. What it had not committed is done again later.
+const stopPatience = 8 * time.Second
+
+var errFinished = errors.New("the topology has finished")
+
+// Run runs this runner's share of the tasks until ctx ends, the topology finishes, or an error stops it.
+// It then commits, and hands the tasks to the other runners.
+func (h *Host) Run(ctx context.Context) (finished bool, err error) {
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	chores, endChores := context.WithCancel(context.WithoutCancel(ctx))
+	var choresDone, executorsDone sync.WaitGroup
+	defer choresDone.Wait()
+	defer endChores()
+	status := newPublisher(h)
+	choresDone.Go(func() { status.run(chores) })
+	choresDone.Go(func() { h.listen(chores) })
+	choresDone.Go(func() { h.watchSources(chores) })
+	choresDone.Go(func() { h.tidy(chores, stop) })
+
+	changed, env := h.Board.Watch(), h.env(chores)
+	for _, def := range h.topology.Components {
+		for i := range h.executors(def) {
+			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component,
+				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord, Log: h.log.With("component", def.Name)}))
+			executorsDone.Go(func() {
+				if err := executor.Run(running); err != nil {
+					stop(failure{err})
+				}
+			})
+		}
+	}
+	h.log.Info("running", "runner", h.options.Runner, "generation", h.names.Generation)
+	for running.Err() == nil {
+		select {
+		case <-running.Done():
+		case <-changed:
+			if h.Board.Ended() {
+				stop(errFinished)
+			}
+			time.Sleep(10 * time.Millisecond) // a busy board changes with every commit
+		}
+	}
+
+	stopped := make(chan struct{})
+	go func() { executorsDone.Wait(); close(stopped) }()
+	select {
+	case <-stopped:
+	case <-time.After(stopPatience):
+		h.log.Warn("some code has not returned; what it had not committed will be done again")
+	}
+	last, cancel := context.WithTimeout(chores, 2*time.Second)
+	defer cancel()
+	status.publish(last, true)
+	if f, ok := errors.AsType[failure](context.Cause(running)); ok {
+		return false, f.error
+	}
+	if !h.Board.Ended() {
+		return false, nil
+	}
+	last, cancel = context.WithTimeout(chores, deployPatience)
+	defer cancel()
+	return true, writeMeta(last, h.cluster, h.names, entry{Generation: h.names.Generation, Finished: time.Now().UTC()})
+}
+
+type failure struct{ error }
+
+// executors shares the cores between the components, with some to spare, since components are seldom equally busy.
+func (h *Host) executors(def *engine.Component) int {
+	share := (runtime.GOMAXPROCS(0) + 1) / min(len(h.topology.Components), 2)
+	if len(h.topology.Components) == 1 {
+		share = runtime.GOMAXPROCS(0)
+	}
+	return min(cmp.Or(def.Executors, h.options.Executors, share), def.Tasks)
+}
+
+func (h *Host) env(ctx context.Context) *engine.Env {
+	var writes []string
+	for _, c := range h.topology.Plan.Components {
+		writes = append(writes, c.Writes...)
+	}
+	return &engine.Env{Topology: h.topology, Names: h.names, Deployment: h.meta.Deployment, Board: h.Board, Log: h.log, Now: time.Now,
+		MaxRecord: h.cluster.MaxRecords(ctx, writes...), Limits: engine.DefaultLimits(), GiveUp: h.options.Embedded,
+		Schema: func(fingerprint uint64) (string, error) {
+			key := fmt.Sprintf("%016x", fingerprint)
+			if schema, ok := h.meta.Schemas[key]; ok {
+				return schema.Tuple, nil
+			}
+			// A runner with newer code may have stored it since we started.
+			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+			defer cancel()
+			meta, err := ReadMeta(ctx, h.cluster, h.names)
+			if err != nil {
+				return "", engine.Mark(err, engine.Wait)
+			}
+			if schema, ok := meta.Schemas[key]; ok {
+				return schema.Tuple, nil
+			}
+			return "", engine.Mark(fmt.Errorf("it is not in topic %s", h.names.Meta()), engine.StopWhole)
+		}}
+}
+
+// inputs returns the partitions that each of a component's tasks reads under the component's group.
+func (h *Host) inputs(c *plan.Component) func(int) []log.Partition {
+	return func(task int) (partitions []log.Partition) {
+		if c.Reads != nil {
+			for _, x := range h.Board.Layout(c.Name).Extents {
+				if int(x.Index)%c.Tasks == task {
+					partitions = append(partitions, x.Partition)
+				}
+			}
+		}
+		for _, e := range h.topology.Plan.Inputs(c.Name) {
+			if !e.Shared() || e.Grouping == plan.Global && task == 0 {
+				partitions = append(partitions, log.Partition{Topic: h.names.Edge(e.Name), Index: int32(task)})
+			}
+		}
+		return partitions
+	}
+}

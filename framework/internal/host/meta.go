@@ -1,0 +1,100 @@
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/kafka"
+	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+const metaVersion = 1
+
+// An entry is one record of a topology's meta topic. Kafka has no compare-and-set, so entries are proposals: everyone
+// reads them in order under the same rules, and so agrees on which took effect. Each has a key of its own, so none is compacted away.
+type entry struct {
+	Version    int    `json:"version"`
+	ID         string `json:"id"`
+	Generation int    `json:"generation,omitempty"`
+
+	// One of these is set.
+	Plan     *plan.Plan        `json:"plan,omitempty"`
+	Topics   map[string]string `json:"topics,omitempty"` // created, with their ids
+	Finished time.Time         `json:"finished,omitzero"`
+	Schema   *Schema           `json:"schema,omitempty"`
+}
+
+// A Schema is that of an edge's frames, and of the tuples in them.
+type Schema struct {
+	Fingerprint string `json:"fingerprint"`
+	Frame       string `json:"frame"`
+	Tuple       string `json:"tuple"`
+}
+
+// Meta is what a topology's meta topic adds up to.
+type Meta struct {
+	Generation int // 0 if it was never deployed
+	Deployment string
+	Plan       *plan.Plan
+	Topics     map[string]string
+	Finished   time.Time
+	Schemas    map[string]Schema // by fingerprint, in hex
+}
+
+func (m *Meta) apply(e entry) {
+	switch {
+	case e.Schema != nil:
+		m.Schemas[e.Schema.Fingerprint] = *e.Schema
+	case e.Plan != nil && e.Generation == m.Generation+1:
+		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas}
+	case e.Generation != m.Generation || m.Plan == nil:
+	case e.Plan != nil && m.Plan.Admit(e.Plan) == nil:
+		m.Plan = e.Plan
+	case e.Topics != nil:
+		maps.Copy(m.Topics, e.Topics)
+	case m.Finished.IsZero():
+		m.Finished = e.Finished
+	}
+}
+
+// ReadMeta reads a topology's meta topic to its present end.
+func ReadMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names) (*Meta, error) {
+	m := &Meta{Schemas: map[string]Schema{}}
+	var bad error
+	err := cluster.Scan(ctx, names.Meta(), func(r *log.Record) bool {
+		var e entry
+		if err := json.Unmarshal(r.Value, &e); err != nil || e.Version == 0 {
+			bad = fmt.Errorf("%s offset %d: something other than Freshet wrote this record", r.Topic, r.Offset)
+		} else if e.Version > metaVersion || e.Plan != nil && e.Plan.Version > plan.Version {
+			bad = fmt.Errorf("%s offset %d: the record has a newer format than this runner reads", r.Topic, r.Offset)
+		} else {
+			m.apply(e)
+		}
+		return bad == nil
+	})
+	if bad != nil {
+		return nil, bad
+	}
+	return m, err
+}
+
+func writeMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names, entries ...entry) error {
+	var records []*log.Record
+	for _, e := range entries {
+		e.Version, e.ID = metaVersion, rand.Text()
+		value, err := json.Marshal(e)
+		if err != nil {
+			return err
+		}
+		records = append(records, &log.Record{Topic: names.Meta(), Key: []byte(e.ID), Value: value})
+	}
+	if err := cluster.Append(ctx, records...); err != nil {
+		return fmt.Errorf("write to topic %s: %w", names.Meta(), err)
+	}
+	return nil
+}

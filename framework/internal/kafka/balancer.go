@@ -1,0 +1,120 @@
+package kafka
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+// balancer carries plan.Assign over Kafka's consumer protocol. Task i is partition i of the empty tasks topic. An
+// assignment also lists each task's input partitions, for lag tools, and the client is told only of the tasks.
+type balancer struct{ *conn }
+
+// claim is what a member says when it joins.
+type claim struct {
+	Instance   string `json:"instance"`
+	Generation int32  `json:"generation"`
+	Tasks      []int  `json:"tasks"`
+}
+
+// verdict goes with each assignment.
+type verdict struct {
+	Incomplete bool `json:"incomplete"` // some task waits for its owner to let go
+}
+
+func (balancer) ProtocolName() string { return "freshet" }
+
+func (balancer) IsCooperative() bool { return true }
+
+func (b balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, generation int32) []byte {
+	<-b.ready
+	b.sawGeneration(generation)
+	meta := kmsg.NewConsumerMemberMetadata()
+	// A group keeps its offsets only for the topics that it subscribes to.
+	for _, p := range b.Inputs(0) {
+		topics = append(topics, p.Topic)
+	}
+	slices.Sort(topics)
+	meta.Topics = slices.Compact(topics)
+	meta.UserData, _ = json.Marshal(claim{b.Instance, generation, tasksOf(owned[b.Names.Tasks()])}) // it cannot fail
+	return meta.AppendTo(nil)
+}
+
+func (b balancer) ParseSyncAssignment(data []byte) (map[string][]int32, error) {
+	var assignment kmsg.ConsumerMemberAssignment
+	var v verdict
+	if len(data) > 0 {
+		if err := assignment.ReadFrom(data); err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(assignment.UserData, &v); err != nil {
+			return nil, err
+		}
+	}
+	b.synced(v.Incomplete || len(data) == 0)
+	tasks := map[string][]int32{}
+	for _, topic := range assignment.Topics {
+		if topic.Topic == b.Names.Tasks() {
+			tasks[topic.Topic] = topic.Partitions
+		}
+	}
+	return tasks, nil
+}
+
+// A round is one rebalance, as the leader sees it.
+type round struct {
+	*conn
+	ids     []string
+	members []plan.Member
+}
+
+func (b balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.GroupMemberBalancer, map[string]struct{}, error) {
+	r := &round{conn: b.conn}
+	for _, m := range members {
+		var meta kmsg.ConsumerMemberMetadata
+		var c claim
+		if err := meta.ReadFrom(m.ProtocolMetadata); err != nil {
+			return nil, nil, err
+		}
+		if err := json.Unmarshal(meta.UserData, &c); err != nil {
+			return nil, nil, err
+		}
+		// A member that has missed a generation drops its tasks as soon as it hears so.
+		if _, generation := b.member.GroupMetadata(); c.Generation < generation-1 {
+			c.Tasks = nil
+		}
+		r.ids, r.members = append(r.ids, m.MemberID), append(r.members, plan.Member{Instance: c.Instance, Owns: c.Tasks})
+	}
+	return r, map[string]struct{}{b.Names.Tasks(): {}}, nil
+}
+
+func (r *round) Balance(map[string]int32) kgo.IntoSyncAssignment { return r }
+
+func (r *round) IntoSyncAssignment() (assignments []kmsg.SyncGroupRequestGroupAssignment) {
+	busy := 0
+	for busy < r.Component.Tasks && len(r.Inputs(busy)) > 0 {
+		busy++
+	}
+	shares := plan.Assign(r.Component.Name, r.Component.Tasks, busy, r.members)
+	userData, _ := json.Marshal(verdict{len(slices.Concat(shares...)) < r.Component.Tasks}) // it cannot fail
+	for i, tasks := range shares {
+		partitions := map[string][]int32{}
+		for _, task := range tasks {
+			partitions[r.Names.Tasks()] = append(partitions[r.Names.Tasks()], int32(task))
+			for _, p := range r.Inputs(task) {
+				partitions[p.Topic] = append(partitions[p.Topic], p.Index)
+			}
+		}
+		assignment := kmsg.ConsumerMemberAssignment{UserData: userData}
+		for _, topic := range slices.Sorted(maps.Keys(partitions)) {
+			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: partitions[topic]})
+		}
+		assignments = append(assignments, kmsg.SyncGroupRequestGroupAssignment{MemberID: r.ids[i], MemberAssignment: assignment.AppendTo(nil)})
+	}
+	return assignments
+}

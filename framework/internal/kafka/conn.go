@@ -1,0 +1,156 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+// A Member describes one executor to its group.
+type Member struct {
+	Names     plan.Names
+	Component *plan.Component
+	Instance  string
+	// Inputs lists the partitions that a task reads. The balancer spreads the tasks that have some, and lag tools show them.
+	Inputs    func(task int) []log.Partition
+	MaxRecord map[string]int
+	Log       *slog.Logger
+}
+
+// A conn is a log.Conn made of two clients: one only holds the group membership, and the other reads and writes.
+// franz-go's own transactional session commits without a fence when nothing was polled, and commits after a failed record.
+type conn struct {
+	cluster *Cluster
+	Member
+	notify func(log.EventKind)
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	data    *kgo.Client
+	reading map[log.Partition]bool
+	txns    chan *log.Txn
+	slab    [][]kgo.Record
+	shaky   atomic.Bool // an EndTxn met a transport error
+
+	membership
+
+	mu     sync.Mutex
+	events []log.Event
+}
+
+const (
+	sessionTimeout     = 6 * time.Second
+	heartbeatInterval  = 400 * time.Millisecond
+	transactionTimeout = 30 * time.Second
+)
+
+// Dialer returns the way for one executor to join its group.
+func (c *Cluster) Dialer(m Member) log.Dialer {
+	return func(notify func(log.EventKind)) (log.Conn, error) {
+		k := &conn{cluster: c, Member: m, notify: notify, reading: map[log.Partition]bool{}, txns: make(chan *log.Txn, 1)}
+		k.ctx, k.cancel = context.WithCancel(context.Background())
+		var err error
+		if k.data, err = c.newClient(k.dataOptions()...); err != nil {
+			return nil, err
+		}
+		if err := k.join(); err != nil {
+			k.data.Close()
+			return nil, err
+		}
+		k.tasks.Go(k.commitLoop)
+		return k, nil
+	}
+}
+
+func (k *conn) dataOptions() []kgo.Opt {
+	// Our own TxnOffsetCommit must have the version that goes with the cluster's transaction protocol.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
+	if k.cluster.txnV2 {
+		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
+	}
+	// A partition that is added or resumed waits out the fetch in flight.
+	fetchWait := 250 * time.Millisecond
+	if k.cluster.config.Embedded {
+		fetchWait = 40 * time.Millisecond
+	}
+	return []kgo.Opt{
+		kgo.MaxVersions(versions), kgo.WithHooks(k),
+		kgo.TransactionalID(k.Names.Transactional(k.Component.Name, k.Instance)), kgo.TransactionTimeout(transactionTimeout),
+		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
+		kgo.RecordPartitioner(partitioner{k.Names.Root()}),
+		// A batch is already bounded and sealed, and a flush ends it: so fill Kafka's batches, and never block.
+		kgo.ProducerLinger(time.Second), kgo.MaxBufferedRecords(1 << 30),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
+			if limit, ok := k.MaxRecord[topic]; ok {
+				return int32(max(limit+batchOverhead, 512))
+			}
+			return 1_000_012
+		}),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(8 << 20), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
+	}
+}
+
+func (k *conn) post(event log.Event) {
+	k.mu.Lock()
+	k.events = append(k.events, event)
+	k.mu.Unlock()
+	k.notify(event.Kind)
+}
+
+// lose reports that the connection is of no more use.
+func (k *conn) lose(err error) {
+	if k.ctx.Err() != nil {
+		return
+	}
+	k.cancel()
+	switch {
+	case errors.Is(err, kerr.FencedInstanceID):
+		err = log.ErrIdentityTaken
+	case refused(err):
+		err = fmt.Errorf("%s: %w: %w", k.Component.Name, log.ErrRefused, err)
+	}
+	k.post(log.Event{Kind: log.Lost, Err: err})
+}
+
+func refused(err error) bool {
+	for _, final := range []error{kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed,
+		kerr.ClusterAuthorizationFailed, kerr.InvalidSessionTimeout, kerr.InvalidTransactionTimeout, kerr.InconsistentGroupProtocol,
+		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.UnsupportedVersion} {
+		if errors.Is(err, final) {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *conn) Events() (events []log.Event) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	events, k.events = k.events, nil
+	return events
+}
+
+func (k *conn) Close(leave bool) {
+	k.cancel()
+	k.tasks.Go(k.data.Close)
+	k.member.Close()
+	if leave && !k.cluster.config.Embedded {
+		k.leave()
+	}
+	k.tasks.Wait()
+}

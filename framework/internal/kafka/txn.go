@@ -1,0 +1,192 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-stream/freshet/framework/internal/log"
+)
+
+// A commit is: produce, flush, commit offsets as a group member, end. The order matters. The offsets are the fence, and
+// passing it after the flush proves that all of the transaction's records come before any later owner's barrier.
+// After any error the client is thrown away. Its successor has the same transactional id, and so ends what it left open.
+
+func (k *conn) Commit(txn *log.Txn) { k.txns <- txn }
+
+func (k *conn) commitLoop() {
+	if _, _, err := k.data.ProducerID(k.ctx); err != nil {
+		k.lose(fmt.Errorf("start a transactional producer: %w", err))
+	}
+	for {
+		select {
+		case <-k.ctx.Done():
+			return
+		case txn := <-k.txns:
+			if err := k.commit(txn); err != nil {
+				k.lose(err)
+				return
+			}
+			k.post(log.Event{Kind: log.Committed})
+			// Under the older protocol, an EndTxn that was sent twice could still arrive and end the next transaction.
+			if k.shaky.Load() && !k.cluster.txnV2 {
+				k.lose(errors.New("the end of a transaction had to be sent again"))
+				return
+			}
+		}
+	}
+}
+
+// OnBrokerE2E is a franz-go hook.
+func (k *conn) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	if key == kmsg.EndTxn.Int16() && e2e.Err() != nil {
+		k.shaky.Store(true)
+	}
+}
+
+func (k *conn) commit(txn *log.Txn) error {
+	ctx, cancel := context.WithTimeout(k.ctx, transactionTimeout)
+	defer cancel()
+	if err := k.data.BeginTransaction(); err != nil {
+		return fmt.Errorf("begin a transaction: %w", err)
+	}
+	if err := k.produce(ctx, txn); err != nil {
+		return err
+	}
+	if err := k.fence(ctx, txn.Offsets); err != nil {
+		return fmt.Errorf("commit offsets: %w", err)
+	}
+	if err := k.data.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return fmt.Errorf("end a transaction: %w", err)
+	}
+	return nil
+}
+
+const slabPage = 1024
+
+func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
+	var failure atomic.Pointer[error]
+	promise := func(r *kgo.Record, err error) {
+		if err != nil && failure.Load() == nil {
+			failure.Store(new(fmt.Errorf("write to topic %s: %w", r.Topic, err)))
+		}
+	}
+	used, now, background := 0, time.Now().Truncate(time.Millisecond), context.Background()
+	next := func() *kgo.Record {
+		if used == len(k.slab)*slabPage {
+			k.slab = append(k.slab, make([]kgo.Record, slabPage))
+		}
+		used++
+		return &k.slab[(used-1)/slabPage][(used-1)%slabPage]
+	}
+	send := func(r *kgo.Record) { k.data.Produce(background, r, promise) }
+	txn.Changelog.Each(now, next, send)
+	for _, records := range txn.Outputs {
+		records.Each(now, next, send)
+	}
+	if err := k.data.Flush(ctx); err != nil {
+		return fmt.Errorf("write a transaction's records: %w", err)
+	}
+	if err := failure.Load(); err != nil {
+		return *err
+	}
+	for i := txn.Changelog.Len() - 1; i >= 0; i-- {
+		r := &k.slab[i/slabPage][i%slabPage]
+		txn.Landed[r.Partition] = r.Offset
+	}
+	if pages := used/slabPage + 1; len(k.slab) > 16*pages {
+		k.slab = nil
+	}
+	return nil
+}
+
+// fence commits the offsets in the transaction, which the broker lets only a current member of the group do.
+func (k *conn) fence(ctx context.Context, offsets map[log.Partition]int64) error {
+	id, epoch, err := k.data.ProducerID(ctx)
+	if err != nil {
+		return err
+	}
+	request := kmsg.NewPtrTxnOffsetCommitRequest()
+	request.TransactionalID, request.Group = k.Names.Transactional(k.Component.Name, k.Instance), k.Names.Group(k.Component.Name)
+	request.ProducerID, request.ProducerEpoch = id, epoch
+	if !k.cluster.config.Embedded {
+		request.InstanceID = &k.Instance
+	}
+	topics := map[string]int{}
+	for p, offset := range offsets {
+		if _, ok := topics[p.Topic]; !ok {
+			topics[p.Topic], request.Topics = len(request.Topics), append(request.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: p.Topic})
+		}
+		topic := &request.Topics[topics[p.Topic]]
+		topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{Partition: p.Index, Offset: offset, LeaderEpoch: -1})
+	}
+	if !k.cluster.txnV2 {
+		add := kmsg.NewPtrAddOffsetsToTxnRequest()
+		add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = request.TransactionalID, request.Group, id, epoch
+		if err := retry(ctx, func() error {
+			response, err := add.RequestWith(ctx, k.data)
+			if err != nil {
+				return err
+			}
+			return kerr.ErrorForCode(response.ErrorCode)
+		}); err != nil {
+			return err
+		}
+	}
+	return retry(ctx, func() error {
+		// After a rebalance that left our tasks alone, the same offsets go again under the new generation.
+		session := k.session.Load()
+		if session == nil || ctx.Err() != nil {
+			return errors.New("the executor is not a member of its group")
+		}
+		request.MemberID, request.Generation = session.member, session.generation
+		response, err := request.RequestWith(ctx, k.data)
+		if err != nil {
+			return err
+		}
+		for _, topic := range response.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode != 0 {
+					return kerr.ErrorForCode(p.ErrorCode)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// retry repeats a request while the coordinator is busy or moving, or the group is between generations.
+func retry(ctx context.Context, request func() error) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		err := request()
+		code, _ := errors.AsType[*kerr.Error](err)
+		switch code {
+		case kerr.ConcurrentTransactions, kerr.CoordinatorLoadInProgress, kerr.CoordinatorNotAvailable, kerr.NotCoordinator,
+			kerr.RequestTimedOut, kerr.IllegalGeneration, kerr.RebalanceInProgress:
+		default:
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
+
+// partitioner leaves the partitions of our own topics as they are set, and places users' records as Kafka's Java client does.
+type partitioner struct{ root string }
+
+func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	if strings.HasPrefix(topic, p.root) {
+		return kgo.ManualPartitioner().ForTopic(topic)
+	}
+	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
+}
