@@ -20,7 +20,11 @@ import (
 
 // Main is the whole command line for a program's topologies. It does not return.
 // SIGINT or SIGTERM stops the runner cleanly, and a second one at once.
-func Main(topologies ...*topo.Topology) {
+func Main(topologies ...*topo.Topology) { Program{Topologies: topologies}.Main() }
+
+// Main is the function Main for a program that also has loaders.
+func (p Program) Main() {
+	topologies := p.Topologies
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	if err := command(topologies).ExecuteContext(ctx); err != nil {
