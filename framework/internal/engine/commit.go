@@ -40,7 +40,8 @@ func (t *Task) due() (due, urgent bool) {
 	e := t.exec
 	urgent = t.halted || t.slot.leaving
 	ended := t.ops[0].out.State == frame.Ended
-	if e.now < t.delayUntil && !urgent && !ended && t.read < e.env.Limits.Backlog/4 {
+	// What is read and not committed counts as backlog, so all tasks together must hold too little to stop the spouts.
+	if e.now < t.delayUntil && !urgent && !ended && t.read < e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks)) {
 		e.wakeAt(t.delayUntil)
 		return false, false
 	}

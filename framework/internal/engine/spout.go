@@ -84,6 +84,9 @@ func (w *SpoutWrapper) callTime() int64 {
 }
 
 func (w *SpoutWrapper) start() {
+	if w.exhausted {
+		w.call.hold = frame.MaxTime // no call will come to release it
+	}
 	w.op.hold = w.call.hold
 	w.publish() // what the constructor did
 	if !w.exhausted {
@@ -104,6 +107,9 @@ func (w *SpoutWrapper) publish() {
 		w.failure = &call.effects
 		w.task.exec.ring()
 		return
+	}
+	if call.exhausted {
+		call.hold = frame.MaxTime
 	}
 	was := ready.empty()
 	for _, q := range w.queues {
