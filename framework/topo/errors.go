@@ -11,6 +11,9 @@ import (
 // Like Temporary and Fatal, it returns nil for nil.
 func Bad(err error) error { return engine.Mark(err, engine.SetAside) }
 
+// IsBad reports whether an error is marked by Bad.
+func IsBad(err error) bool { return err != nil && engine.RemedyFor(err) == engine.SetAside }
+
 // Temporary marks an error, such as a database that is down, as one to retry for ever, even in a finite job.
 func Temporary(err error) error { return engine.Mark(err, engine.Wait) }
 
@@ -19,7 +22,7 @@ func Fatal(err error) error { return engine.Mark(err, engine.StopWhole) }
 
 var (
 	errNotAnInput = errors.New("the stream given to Loaded is not one of the bolt's edges")
-	errNoTimers   = errors.New("a timer was set, and the bolt has no input for it: add topo.Timers or topo.ClockTimers")
+	errNoTimers   = errors.New("a timer was set, and the bolt has no input for it: add topo.Timers, ClockTimers or SilenceTimers")
 	errSpoutFlush = errors.New("a spout has no BeforeCommit: each call of Next commits whole")
 	errNoTime     = errors.New("the watermark was asked for, and none is sent to this bolt: call UsesTime on its node")
 )

@@ -26,7 +26,7 @@ type node struct {
 	limit            int64
 	untilEmpty       bool
 	finite, usesTime bool
-	timers           [2]bool // by engine.Clock
+	timers           [4]bool // by engine.Clock
 	pinned           map[string]string
 	keyType          string // of its fields groupings
 }

@@ -90,11 +90,15 @@ func Timers() Grouping[Timer] { return timers(engine.EventClock) }
 // ClockTimers is the input of the timers set with Task.SetClockTimer. Those that are left fire at the end of input.
 func ClockTimers() Grouping[Timer] { return timers(engine.WallClock) }
 
+// SilenceTimers is the input of the timers set with Task.SetSilenceTimer. Each fires once the wall clock has reached it
+// and all the task's input is idle. Those that are left at the end of input do not fire.
+func SilenceTimers() Grouping[Timer] { return timers(engine.SilenceClock) }
+
 func timers(clock engine.Clock) Grouping[Timer] {
 	return signal(func(n *node) {
 		if n.timers[clock] {
 			n.failf("it has the same timers as an input twice")
 		}
-		n.timers[clock], n.usesTime = true, n.usesTime || clock == engine.EventClock
+		n.timers[clock], n.usesTime = true, n.usesTime || clock != engine.WallClock
 	}, func(t *Task, handle func(Timer) error) { t.onTimer[clock] = handle })
 }

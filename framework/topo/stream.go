@@ -57,6 +57,9 @@ func (s Stream[T]) Codec(codec *avro.Codec[T]) Stream[T] {
 	return s
 }
 
+// Encoding returns the stream's codec, or nil if T implies none and it was given none.
+func (s Stream[T]) Encoding() *avro.Codec[T] { return s.typed.Codec }
+
 func (s Stream[T]) open(t *Task) (Out[T], error) {
 	outlet, err := engine.NewOutlet(t.op, s.typed)
 	return Out[T]{outlet, t.op}, err
@@ -81,6 +84,11 @@ func (o Out[T]) Emit(v T) { o.wired().Emit(v) }
 
 // EmitAt sends a tuple with an event time of its own, kept to the millisecond.
 func (o Out[T]) EmitAt(v T, at time.Time) { o.wired().Send(v, engine.Stamp(at), engine.NoTask, nil) }
+
+// EmitAlone is EmitAt for a timer or signal. If the tuple proves bad, being too large or refused by a chained bolt, it alone
+// is dead-lettered. What the call did before it stands, and can no longer be undone by returning Bad.
+// With a tuple in hand, or in a chained bolt, it is just EmitAt.
+func (o Out[T]) EmitAlone(v T, at time.Time) { o.wired().SendAlone(v, engine.Stamp(at)) }
 
 // EmitDirect sends a tuple to one task of each bolt that subscribes with Direct.
 func (o Out[T]) EmitDirect(task int, v T) {

@@ -15,15 +15,15 @@ import (
 type Task struct {
 	op          *engine.Op
 	node        *node
-	timers      [2]*engine.Timers
-	onTimer     [2]func(Timer) error
+	timers      [4]*engine.Timers
+	onTimer     [4]func(Timer) error
 	afterInputs []func()
 	keys        any // the *partition.Key that was last used
 }
 
 func newTask(op *engine.Op, n *node) *Task {
 	t := &Task{op: op, node: n}
-	for clock, name := range []string{engine.EventClock: "#timers", engine.WallClock: "#clock-timers"} {
+	for clock, name := range []string{engine.EventClock: "#timers", engine.WallClock: "#clock-timers", engine.SilenceClock: "#silence-timers"} {
 		if n.timers[clock] {
 			t.timers[clock] = op.OpenTimers(name, engine.Clock(clock), func(at, tag int64) error {
 				return t.onTimer[clock](Timer{time.UnixMilli(at).UTC(), tag})
@@ -121,7 +121,7 @@ func (t *Task) AfterCommit(f func()) { t.op.AfterCommit(f) }
 func (t *Task) AfterAbort(f func()) { t.op.AfterAbort(f) }
 
 // DelayCommit keeps a bolt's task out of commits until a time, so that it can fill a file, say. The commit comes sooner if
-// the task is ending or moving, or has read 32 MB. It applies until the next commit.
+// the task is ending or moving, or has read 32 MB (its share of 64 MB, with more than two tasks). It applies until the next commit.
 func (t *Task) DelayCommit(until time.Time) { t.op.DelayCommit(until) }
 
 // MayBuffer reports whether a chained bolt may keep the tuple in hand in plain memory until BeforeCommit. It is false for a
@@ -141,6 +141,9 @@ func (t *Task) OnThrottle(f func(throttled bool)) { t.op.Throttled = append(t.op
 // EventTime is the time of the tuple in hand or of the timer that is firing. In other signals it is the latest seen.
 func (t *Task) EventTime() time.Time { return time.UnixMilli(t.op.Time()).UTC() }
 
+// WithEventTime runs f in a bolt as if the tuple in hand had that event time, for work that finishes after its tuple's call.
+func (t *Task) WithEventTime(at time.Time, f func()) { t.op.WithTime(at.UnixMilli(), f) }
+
 // Watermark is the event time before which no more tuples are expected. In milliseconds since 1970, it starts at
 // math.MinInt64 and is math.MaxInt64 at the end of input.
 func (t *Task) Watermark() time.Time {
@@ -158,10 +161,38 @@ func (t *Task) Late(allowed time.Duration) bool {
 
 // HoldWatermark keeps the watermark that the task sends at or before a time, and the task from ending, while work for
 // that time is outstanding. It lasts until it is moved or released, and a constructor must set it again from state.
+// A spout's hold ends with its input.
 func (t *Task) HoldWatermark(at time.Time) { t.op.Hold(min(at.UnixMilli(), frame.MaxTime-1)) }
 
 // ReleaseWatermark ends the hold.
 func (t *Task) ReleaseWatermark() { t.op.Hold(frame.MaxTime) }
+
+// LagWatermark keeps the watermark that a bolt sends that far behind its own, so that it can emit that far into the past.
+// Unlike a hold, it lets the task go idle and end. Call it from the constructor.
+func (t *Task) LagWatermark(d time.Duration) { t.op.Lag(d.Milliseconds()) }
+
+// SetWatermark is for a bolt that gives its output new event times. From the first call, which belongs in the constructor,
+// it sends this watermark and not its input's, and is never idle. A watermark never goes back: the one in force is returned.
+func (t *Task) SetWatermark(at time.Time) time.Time {
+	return time.UnixMilli(t.op.OwnTime(at.UnixMilli())).UTC()
+}
+
+// Millis is EventTime and Watermark in milliseconds since 1970, for hot paths. It needs no UsesTime: where no watermark
+// is sent, that stays at its start until the end of input.
+func (t *Task) Millis() (eventTime, watermark int64) { return t.op.Time(), t.op.InputWatermark() }
+
+// CommitFull reports whether the next commit holds as much as it should. A signal with much to emit stops then, and calls Wake.
+func (t *Task) CommitFull() bool { return t.op.Full() }
+
+// SetSilenceTimer sets one of SilenceTimers for the current key, or for the task if there is none.
+func (t *Task) SetSilenceTimer(timer Timer) {
+	t.withTimers(engine.SilenceClock, timer, (*engine.Timers).Set)
+}
+
+// DeleteSilenceTimer removes one of SilenceTimers, if it is set.
+func (t *Task) DeleteSilenceTimer(timer Timer) {
+	t.withTimers(engine.SilenceClock, timer, (*engine.Timers).Delete)
+}
 
 func (t *Task) withTimers(clock engine.Clock, timer Timer, do func(s *engine.Timers, at, tag int64)) {
 	if t.timers[clock] == nil {

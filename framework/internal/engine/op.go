@@ -32,7 +32,8 @@ type Op struct {
 	keyed bool
 
 	watermark, announced int64
-	hold                 int64
+	hold, lag            int64
+	ownsTime             bool
 	out                  frame.Mark
 	endCalled            bool
 	timers               []*Timers
@@ -96,6 +97,18 @@ func (op *Op) Time() int64 {
 		return op.spout.callTime()
 	}
 	return op.task.time
+}
+
+// WithTime runs f in a bolt with another event time.
+func (op *Op) WithTime(at int64, f func()) {
+	if op.spout != nil {
+		op.Fail(fatalf("a spout has no tuple in hand: give the time to EmitAt"))
+		return
+	}
+	was := op.task.time
+	op.task.time = at
+	f()
+	op.task.time = was
 }
 
 // InputWatermark is the time before which no more input is expected.

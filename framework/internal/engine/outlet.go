@@ -41,7 +41,8 @@ type Outlet[T any] struct {
 	routers []router[T]
 	writers []func(*T) error
 	chains  []chain[T]
-	value   T // lives here so that a pointer to it allocates nothing
+	only    func(T) error // set if emitting is no more than a call of one chained operator
+	value   T             // lives here so that a pointer to it allocates nothing
 	encoded []byte
 	targets []int
 }
@@ -86,6 +87,10 @@ func NewOutlet[T any](op *Op, s *Stream[T]) (*Outlet[T], error) {
 func Chain[T any](op *Op, s *Stream[T], handle func(T) error) {
 	o := op.task.outlets[s].(*Outlet[T])
 	o.chains = append(o.chains, chain[T]{op, handle})
+	plain := len(o.routers)+len(o.writers) == 0 && o.op.parent != nil && (s.Codec == nil || s.Codec.Flat())
+	if o.only = nil; plain && len(o.chains) == 1 {
+		o.only = handle
+	}
 }
 
 // NoTask is the task of a tuple that is not emitted directly.
@@ -93,6 +98,12 @@ const NoTask = -1
 
 // Emit sends a tuple with the event time of the one in hand.
 func (o *Outlet[T]) Emit(v T) {
+	if o.only != nil && o.task.err == nil {
+		if err := o.only(v); err != nil {
+			o.task.fail(o.chains[0].op.named(err))
+		}
+		return
+	}
 	if o.queue != nil {
 		o.queue.add(v, o.op.Time(), NoTask, nil)
 		return
@@ -132,6 +143,31 @@ func (o *Outlet[T]) SendTo(v T, component string, task int) {
 		o.value = v
 		o.send(o.task.time, task, targets)
 	}
+}
+
+// SendAlone sends a tuple from a timer or hook as a call of its own, so that if it proves bad, it alone is set aside.
+func (o *Outlet[T]) SendAlone(v T, at int64) {
+	t := o.task
+	if o.queue != nil || t.feed != nil || o.op.parent != nil {
+		o.Send(v, at, NoTask, nil)
+		return
+	}
+	if t.err == nil {
+		t.begin(t.time)
+		if o.Send(v, at, NoTask, nil); t.err != nil {
+			t.reject(nil, o.letter("a result of "+o.op.Name, v))
+		}
+	}
+}
+
+// letter is the dead letter for a tuple that is no task's input.
+func (o *Outlet[T]) letter(origin string, v T) Letter {
+	letter := Letter{Origin: origin}
+	if codec := o.stream.Codec; codec != nil {
+		letter.Value, _ = codec.Append(nil, &v) // the cause says so if it cannot be encoded
+		letter.schema = codec.Schema()
+	}
+	return letter
 }
 
 // plot routes a tuple ahead of sending it.

@@ -45,7 +45,7 @@ func (op *Op) runClock() {
 		e.wakeAt(tick.next)
 	}
 	for _, timers := range op.timers {
-		if timers.clock != EventClock {
+		if timers.clock == WallClock || timers.clock == ExpiryClock {
 			timers.fireUntil(e.now)
 		}
 	}
@@ -66,9 +66,9 @@ func (op *Op) advance(in frame.Mark) bool {
 		if timers.clock == EventClock {
 			done = timers.fireUntil(op.watermark) && done
 			if next := timers.next(); next != frame.MaxTime {
-				limit = min(limit, max(next, frame.MinTime+1)-1)
+				limit = min(limit, op.lagging(max(next, frame.MinTime+1)-1))
 			}
-		} else {
+		} else if timers.clock != SilenceClock {
 			t.exec.wakeAt(timers.next())
 		}
 	}
@@ -83,7 +83,11 @@ func (op *Op) advance(in frame.Mark) bool {
 		done = op.finish()
 	}
 	// The end of time is passed on only with the end itself, so that what the End hooks emit is not late.
-	if limit = min(limit, op.watermark); limit != frame.MaxTime {
+	if op.ownsTime {
+		if in.State != frame.Ended {
+			in.State = frame.Active
+		}
+	} else if limit = min(limit, op.lagging(op.watermark)); limit != frame.MaxTime {
 		op.out.Watermark = max(op.out.Watermark, limit)
 	}
 	busy := !done || op.hold != frame.MaxTime
@@ -103,8 +107,34 @@ func (op *Op) advance(in frame.Mark) bool {
 	return done
 }
 
+// lagging is the watermark that the operator may send when it has dealt with all before the given one.
+func (op *Op) lagging(watermark int64) int64 {
+	if watermark == frame.MaxTime {
+		return watermark
+	}
+	return max(watermark, frame.MinTime+op.lag) - op.lag
+}
+
+// Lag keeps the output's watermark that many milliseconds behind the input's.
+func (op *Op) Lag(by int64) { op.lag = max(by, 0) }
+
+// OwnTime cuts the output's watermark loose from the input's, moves it forward, and returns where it stands.
+func (op *Op) OwnTime(watermark int64) int64 {
+	op.ownsTime, op.out.Watermark = true, max(op.out.Watermark, watermark)
+	return op.out.Watermark
+}
+
+// Full reports whether the next commit holds as much as it should.
+func (op *Op) Full() bool { return op.spout == nil && op.task.exec.bytes >= op.task.exec.batchLimit }
+
 func (op *Op) runSilence(idle bool) {
 	e := op.task.exec
+	for _, timers := range op.timers {
+		if idle && timers.clock == SilenceClock {
+			timers.fireUntil(e.now)
+			e.wakeAt(timers.next())
+		}
+	}
 	if !idle || len(op.Silence) == 0 {
 		op.nextSilence = 0
 		return

@@ -49,12 +49,7 @@ func (q *spoutQueue[T]) flush() {
 		t.begin(item.at)
 		o.value = item.value
 		if o.send(item.at, item.direct, item.targets); t.err != nil {
-			letter := Letter{Origin: "a tuple of spout " + o.op.Name}
-			if o.stream.Codec != nil {
-				letter.Value, _ = o.stream.Codec.Append(nil, &item.value) // the cause says so if it cannot be encoded
-				letter.schema = o.stream.Codec.Schema()
-			}
-			t.reject(nil, letter)
+			t.reject(nil, o.letter("a tuple of spout "+o.op.Name, item.value))
 		}
 	}
 	clear(q.taken)

@@ -14,9 +14,10 @@ type Clock int
 
 // The clocks.
 const (
-	EventClock  Clock = iota
-	WallClock         // these also fire at the end of input
-	ExpiryClock       // the wall clock alone
+	EventClock   Clock = iota
+	WallClock          // these also fire at the end of input
+	ExpiryClock        // the wall clock alone
+	SilenceClock       // the wall clock, while the input is idle
 )
 
 // Timers is a durable set of timers. Each is an entry of a table, whose key is the owner's key, the time and a tag;
@@ -126,6 +127,7 @@ func (s *Timers) fireUntil(limit int64) bool {
 			continue // deleted, and its id may be another timer's by now
 		}
 		op.key, op.keyed, t.feed = append(op.key[:0], owner...), keyed, nil
+		t.exec.bytes += len(key) // the deletion must fit a commit too
 		s.table.Delete(key)
 		if s.clock == EventClock {
 			t.begin(at)
