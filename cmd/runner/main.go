@@ -2,6 +2,7 @@
 package main
 
 import (
+	"github.com/freshet-stream/freshet/examples/archive"
 	"github.com/freshet-stream/freshet/examples/wordcount"
 	"github.com/freshet-stream/freshet/framework/runner"
 )
@@ -9,5 +10,6 @@ import (
 func main() {
 	runner.Main(
 		wordcount.Topology,
+		archive.Topology,
 	)
 }

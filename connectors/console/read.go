@@ -4,19 +4,32 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/connectors/internal/feed"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
 
+// A ReadOption changes how standard input is read.
+type ReadOption func(*readOptions)
+
+type readOptions struct{ sorted bool }
+
+// Sorted says that rows come in the order of their event times, give or take the node's Disorder, as a live feed's do.
+// Without it, event time stands still until the end: no row is late, and no window closes before then.
+func Sorted() ReadOption { return func(o *readOptions) { o.sorted = true } }
+
 // Read adds a spout of the rows on standard input, which ends when that does. It is for a single runner. Standard input
 // cannot be read again, so the death of the process loses the rows that had not committed.
-//
-// Event time follows the rows as they come. For rows that are not sorted by time, set the node's Disorder or read a file.
-func Read[T any](b *topo.Builder, name string, f format.Stream[T]) *topo.Node[topo.Spout[T], T] {
+func Read[T any](b *topo.Builder, name string, f format.Stream[T], options ...ReadOption) *topo.Node[topo.Spout[T], T] {
+	var o readOptions
+	for _, set := range options {
+		set(&o)
+	}
 	if err := feed.Check(f); err != nil {
 		b.Fail(fmt.Errorf("%s: %w", name, err))
 	}
@@ -32,7 +45,9 @@ func Read[T any](b *topo.Builder, name string, f format.Stream[T]) *topo.Node[to
 		}()
 	})
 	return topo.AddSpout(b, name, func(t *topo.Task) (topo.Spout[T], error) {
-		start()
+		if start(); !o.sorted {
+			t.HoldWatermark(time.UnixMilli(math.MinInt64))
+		}
 		return rows.Spout(t)
 	}).Finite()
 }

@@ -40,12 +40,9 @@ type progress struct {
 type version struct{ Size, Modified, Head, Tail int64 }
 
 func newFinite[T any](t *topo.Task, f format.Stream[T], o readOptions) *finite[T] {
-	r := &finite[T]{readOptions: o, task: t, format: f,
+	o.holdTime(t)
+	return &finite[T]{readOptions: o, task: t, format: f,
 		listed: topo.TaskValue[bool](t, "listed"), unread: topo.TaskMap[string, progress](t, "unread")}
-	if !r.listed.Get() || r.unread.Len() > 0 {
-		o.holdTime(t)
-	}
-	return r
 }
 
 func (r *finite[T]) Next(ctx context.Context, out topo.Out[T]) error {
@@ -56,7 +53,6 @@ func (r *finite[T]) Next(ctx context.Context, out topo.Out[T]) error {
 	}
 	for said := false; !said && ctx.Err() == nil; {
 		if r.unread.Len() == 0 {
-			r.task.ReleaseWatermark()
 			return io.EOF
 		}
 		var err error
@@ -65,6 +61,8 @@ func (r *finite[T]) Next(ctx context.Context, out topo.Out[T]) error {
 				return topo.Fatal(err)
 			}
 			return err
+		} else if errors.Is(err, io.ErrUnexpectedEOF) {
+			return topo.Fatal(fmt.Errorf("%s: it is cut short: %w", r.name, err))
 		} else if err != nil {
 			return topo.Fatal(fmt.Errorf("%s: %w", r.name, err))
 		}
@@ -119,7 +117,7 @@ func (r *finite[T]) read(out topo.Out[T]) (said bool, err error) {
 			return false, changed
 		}
 	}
-	if p.At = r.batch.reader.Position(); err == io.EOF { //nolint:errorlint // a wrapped one is a file that is cut short
+	if p.At = r.batch.reader.Position(); err == io.EOF { // a wrapped one is a file that is cut short
 		p.Stripe += int64(r.task.Count())
 		r.batch.reader, err = nil, nil
 	}

@@ -81,7 +81,9 @@ func (l *lines) passMark() error {
 		}
 		text := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Reader(io.MultiReader(bytes.NewReader(rest), l.r))
 		l.source = source{r: text, ended: l.o.Start > 0}
-		l.o.End = 0
+		if l.o.End = 0; l.ended {
+			l.o.From = Position{} // that of an earlier part, perhaps
+		}
 	}
 	return nil
 }

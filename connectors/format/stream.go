@@ -38,7 +38,7 @@ type Traits struct {
 
 // ReadOptions choose what a [Reader] reads. The zero value reads everything.
 type ReadOptions struct {
-	// From resumes where an earlier reader with the same Start and End stopped.
+	// From resumes where an earlier reader of this part, or of one before it, stopped.
 	From Position
 	// Start and End keep to the rows, or blocks of rows, whose first byte is in [Start, End); an End of 0 is no bound.
 	// Cut a file at any offsets: each row falls in exactly one part, under its true line number.

@@ -71,7 +71,7 @@ func (f *Feed[T]) Copy(ctx context.Context, name string, src io.Reader, stream f
 	var next item[T]
 	for offset := int64(0); ; offset += next.size {
 		next = item[T]{}
-		if err := reader.Read(&next.row); err == io.EOF { //nolint:errorlint // a wrapped one is a stream that is cut short
+		if err := reader.Read(&next.row); err == io.EOF { // a wrapped one is a stream that is cut short
 			return nil
 		} else if err != nil {
 			if next.bad, _ = errors.AsType[*format.RowError](err); next.bad == nil {

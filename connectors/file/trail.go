@@ -1,0 +1,137 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/freshet-stream/freshet/connectors/format"
+)
+
+// A trail is a follower's place in one file, which may since have been renamed, copied or packed.
+type trail struct {
+	Path    string
+	Inode   int64
+	Rotated bool
+	At      format.Position
+	Print   fingerprint
+	Read    stamp // the file as it was when it had been read to its end
+	Seen    int64 // when it had last been modified, at the time of Print
+	Waiting bool  // it ends in an unfinished row
+	Fault   string
+}
+
+// A stamp changes when a file does.
+type stamp struct{ Size, Modified int64 }
+
+func (e entry) stamp() stamp { return stamp{e.Size(), e.ModTime().UnixNano()} }
+
+// A fingerprint is checksums of a file's first bytes and of those before a position. A packed file has only the first.
+type fingerprint struct{ HeadSize, Head, Tail int64 }
+
+func (in *input) fingerprint(headSize, offset int64) (p fingerprint, err error) {
+	if p.HeadSize = headSize; in.packed {
+		// A fault in the packing is for the reader to report.
+		if content, err := in.content(); err == nil {
+			p.Head, _ = checksum(content, headSize)
+		}
+		return p, nil
+	}
+	if p.Head, err = in.sumBefore(headSize); err == nil {
+		p.Tail, err = in.sumBefore(offset)
+	}
+	return p, err
+}
+
+// holds reports whether the file begins with what has been read along a trail.
+func (in *input) holds(t *trail) (bool, error) {
+	p, err := in.fingerprint(t.Print.HeadSize, t.At.Offset)
+	return p.Head == t.Print.Head && (in.packed || p.Tail == t.Print.Tail), err
+}
+
+var rotationSuffix = regexp.MustCompile(`([.-][0-9]+)*(\.gz)?$`)
+
+// family is the name that a file had before it was rotated: app.log, for app.log.2.gz or app.log-20300101.
+func family(path string) string {
+	return filepath.Join(filepath.Dir(path), rotationSuffix.ReplaceAllString(filepath.Base(path), ""))
+}
+
+// A survey is the files that one scan has looked at, and which of them are on a trail.
+type survey struct {
+	ctx     context.Context
+	listed  []entry
+	folders map[string][]entry
+	claimed map[string]bool
+}
+
+// unmoved returns the trail's file if it is still under the same name.
+func (s *survey) unmoved(t *trail) (*entry, error) {
+	info, err := os.Stat(t.Path)
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	e := entry{t.Path, info}
+	if e.inode() == t.Inode && e.stamp() == t.Read {
+		s.claimed[e.path] = true
+		return &e, nil
+	}
+	return s.claim(t, []entry{e}, func(e entry) bool { return e.inode() == t.Inode })
+}
+
+// renamed looks for the trail's file under another name.
+func (s *survey) renamed(t *trail) (*entry, error) {
+	return s.search(t, func(e entry) bool { return e.inode() == t.Inode })
+}
+
+// copied looks for a copy of the trail's file, packed or not. One from before the last read is from an earlier rotation.
+func (s *survey) copied(t *trail) (*entry, error) {
+	name := family(t.Path)
+	return s.search(t, func(e entry) bool { return e.stamp().Modified >= t.Seen && family(e.path) == name })
+}
+
+// search looks beside the file's old name as well as at the listed files, since rotation may take it out of the pattern.
+func (s *survey) search(t *trail, likely func(entry) bool) (*entry, error) {
+	dir := filepath.Dir(t.Path)
+	if _, ok := s.folders[dir]; !ok {
+		children, err := os.ReadDir(dir)
+		if ignoreMissing(err) != nil {
+			return nil, err
+		}
+		s.folders[dir] = nil
+		for _, child := range children {
+			if info, err := child.Info(); err == nil && info.Mode().IsRegular() {
+				s.folders[dir] = append(s.folders[dir], entry{filepath.Join(dir, child.Name()), info})
+			}
+		}
+	}
+	return s.claim(t, slices.Concat(s.listed, s.folders[dir]), likely)
+}
+
+func (s *survey) claim(t *trail, candidates []entry, likely func(entry) bool) (*entry, error) {
+	for _, e := range candidates {
+		if s.claimed[e.path] || !likely(e) {
+			continue
+		}
+		in, err := openInput(s.ctx, e.path)
+		if err != nil {
+			return nil, err // if it has just been renamed, the next scan finds it
+		}
+		holds, err := in.holds(t)
+		if in.close(); holds || err != nil {
+			s.claimed[e.path] = true
+			return &e, err
+		}
+	}
+	return nil, nil
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
