@@ -135,6 +135,9 @@ func newValue[V any](s scope, name string) *Value[V] {
 	v := &Value[V]{scope: s}
 	v.table = openTable[V](&v.scope, name, "value")
 	v.expireWith(name, "value", v.table.Delete)
+	if s.keyed {
+		s.task.op.ExpectByKey(v.table)
+	}
 	return v
 }
 

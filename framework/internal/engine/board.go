@@ -30,6 +30,7 @@ type Status struct {
 	Epoch int64 `json:"epoch"`
 	Seq   int64 `json:"seq"`
 	Phase Phase `json:"phase"`
+	At    int64 `json:"at"` // milliseconds since 1970
 	// Restored is the share of its changelog that a restoring task has read.
 	Restored float64  `json:"restored,omitempty"`
 	Failure  *Failure `json:"failure,omitempty"`
@@ -40,8 +41,12 @@ type Status struct {
 // A Board is one runner's view of every task of a topology. Its own tasks write to it, and so do the status records of
 // other runners. What it holds has committed, so an old view can delay a decision and never make it wrong.
 type Board struct {
+	// SurveyWanted has a value when a source's task waits for a new layout.
+	SurveyWanted chan struct{}
+
 	plan   *plan.Plan
 	runner string
+	orders
 
 	mu       sync.Mutex
 	tasks    map[string][]Status
@@ -54,7 +59,7 @@ type Board struct {
 // NewBoard returns the named runner's board, knowing nothing yet.
 func NewBoard(p *plan.Plan, runner string) *Board {
 	b := &Board{plan: p, runner: runner, tasks: map[string][]Status{}, paces: map[string][]frame.Mark{},
-		layouts: map[string]*log.Layout{}, backlogs: map[string]int64{}}
+		layouts: map[string]*log.Layout{}, backlogs: map[string]int64{}, SurveyWanted: make(chan struct{}, 1)}
 	for _, c := range p.Components {
 		for task := range c.Tasks {
 			b.tasks[c.Name] = append(b.tasks[c.Name], Status{Component: c.Name, Task: task, Epoch: -1})
@@ -121,6 +126,20 @@ func (b *Board) Layout(component string) *log.Layout {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.layouts[component]
+}
+
+// surveyedSince reports whether a source's layout is no older than a time. An older one may lack partitions that a task's
+// last owner read, or show a topic that has been replaced since.
+func (b *Board) surveyedSince(component string, at int64) bool {
+	layout := b.Layout(component)
+	return layout != nil && layout.At.UnixMilli() >= at
+}
+
+func (b *Board) wantSurvey() {
+	select {
+	case b.SurveyWanted <- struct{}{}:
+	default:
+	}
 }
 
 // every reports whether all tasks of the chosen components pass a test.

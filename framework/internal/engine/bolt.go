@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,6 +45,8 @@ type inlet struct {
 	size, count int // of the first section before any of it was taken
 	fingerprint uint64
 	skip        int
+	// A replay was counted when it was first sent, and may be for another task.
+	replay, others bool
 
 	choose  func(fingerprint uint64) error
 	consume func(s *frame.Section)
@@ -78,36 +79,37 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 		}
 		return err
 	}
-	var v T
+	ahead := new(lookahead[T])
 	in.consume = func(s *frame.Section) {
 		for op.keyed = keyOf != nil; s.Count > 0 && t.more() && t.pauses == 0; s.Count-- {
-			delta, n := binary.Varint(s.Tuples)
-			rest, err := reading.Decode(s.Tuples[max(n, 0):], &v)
-			if err != nil || n <= 0 {
-				t.fail(Mark(errors.Join(frame.ErrCorrupt, err), StopWhole))
-				return
+			if ahead.next == ahead.end {
+				if t.fail(ahead.fill(op, s, reading, keyOf)); t.err != nil {
+					return
+				}
 			}
+			d := &ahead.tuples[ahead.next]
 			if in.skip > 0 {
 				in.skip--
-				s.Tuples, s.Time = rest, s.Time+delta
+				s.Tuples, s.Time, ahead.next = s.Tuples[d.size:], s.Time+d.delta, ahead.next+1
 				continue
 			}
 			if in.watched && !t.admit(in.feed) {
 				return
 			}
-			t.begin(s.Time + delta)
+			t.begin(s.Time + d.delta)
 			if t.latest = max(t.latest, t.time); keyOf != nil {
-				op.key = keyOf(op.key[:0], &v)
+				op.key = append(op.key[:0], ahead.keys[ahead.next]...)
 			}
+			var err error
 			if op.endCalled {
 				err = badf("it came round the loop after the loop had ended")
-			} else {
-				err = handle(v)
+			} else if err = in.skipped(); err == nil {
+				err = handle(d.value)
 			}
-			if (err != nil || t.err != nil) && !t.reject(err, in.letter(s.Tuples[n:len(s.Tuples)-len(rest)])) {
+			if (err != nil || t.err != nil) && !t.reject(err, in.letter(s.Tuples[d.start:d.size])) {
 				return
 			}
-			s.Tuples, s.Time = rest, s.Time+delta
+			s.Tuples, s.Time, ahead.next = s.Tuples[d.size:], s.Time+d.delta, ahead.next+1
 			in.index++
 			t.taken++
 			t.moved = true
@@ -177,7 +179,7 @@ func (w *BoltWrapper) runSection(in *inlet) bool {
 	if in.count == 0 {
 		in.size, in.count = len(s.Tuples), s.Count
 	}
-	if t.sender = s.Task; in.deaf {
+	if t.sender = s.Task; in.deaf || in.others {
 		s.Count, s.Tuples = 0, nil
 	}
 	if in.consume(s); s.Count > 0 || t.err != nil {
@@ -191,8 +193,10 @@ func (w *BoltWrapper) runSection(in *inlet) bool {
 		in.skip--
 	} else {
 		in.index++
-		in.state.Bytes += int64(in.size)
-		in.state.Tuples += int64(in.count)
+		if !in.replay {
+			in.state.Bytes += int64(in.size)
+			in.state.Tuples += int64(in.count)
+		}
 		t.read += int64(in.size)
 		t.exec.bytes += in.size / 8 // state grows with input, and must fit a commit too
 		t.moved = true
@@ -225,6 +229,7 @@ func (w *BoltWrapper) load(in *inlet) bool {
 		return false
 	}
 	in.sections = in.parsed
+	in.replay, in.others = replayFor(record, t.slot.index)
 	return true
 }
 

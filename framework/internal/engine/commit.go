@@ -116,7 +116,7 @@ func (e *Executor) Seal() {
 			for j, t := range tasks {
 				links[j] = t.links[i]
 			}
-			pack(&b.frames, links, e.now)
+			e.pack(&b.frames, links)
 		}
 	}
 	for _, t := range tasks {

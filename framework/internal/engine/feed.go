@@ -20,6 +20,7 @@ type feed struct {
 	err    error
 	// blocked is set while the task chooses not to read, and watched while a position in it needs a look at each tuple.
 	blocked, watched bool
+	skips            []Skip
 }
 
 type batchOfRecords struct {

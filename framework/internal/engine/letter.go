@@ -68,7 +68,11 @@ func (t *Task) post() {
 		add(HeaderComponent, e.def.Name)
 		add(HeaderTask, strconv.Itoa(t.slot.index))
 		add(HeaderOrigin, l.Origin)
-		add(HeaderCause, fmt.Sprint(l.Cause))
+		if cause := fmt.Sprint(l.Cause); e.env.Redact != nil {
+			add(HeaderCause, e.env.Redact(cause))
+		} else {
+			add(HeaderCause, cause)
+		}
 		add(HeaderInput, l.input)
 		add(HeaderSchema, l.schema)
 		if l.fingerprint != 0 {

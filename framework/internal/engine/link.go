@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/internal/frame"
@@ -109,33 +110,33 @@ func (l *link) count() OutputState {
 }
 
 // pack turns the same link of several tasks into frames, one for each partition unless it grows too large.
-func pack(out *log.Records, links []*link, now int64) {
+func (e *Executor) pack(out *log.Records, links []*link) {
 	for p := range links[0].lanes {
-		to, start := &links[0].lanes[p].to, len(out.Data)
+		data := e.encoded[:0]
 		finish := func() {
-			if len(out.Data) > start {
-				out.Data = frame.End(out.Data)
-				out.Cut(to, len(out.Data)-start)
-				start = len(out.Data)
+			if len(data) > 0 {
+				e.encoded = frame.End(data)
+				out.Add(&links[0].lanes[p].to, nil, e.encoded, nil, time.Time{})
+				data = e.encoded[:0]
 			}
 		}
 		for _, l := range links {
 			lane, mark := &l.lanes[p], l.mark()
 			owed := lane.told != mark && p >= l.first && p <= l.last
-			if lane.Len() == 0 && (!owed || now < l.op.task.nextMarks) {
+			if lane.Len() == 0 && (!owed || e.now < l.op.task.nextMarks) {
 				continue
 			}
 			if lane.told = mark; !owed {
 				mark = frame.Mark{}
 			}
 			for section := range lane.Sections(l.op.Index(), mark) {
-				if len(out.Data)-start+len(section.Tuples) > frame.Target {
+				if len(data)+len(section.Tuples) > frame.Target {
 					finish()
 				}
-				if len(out.Data) == start {
-					out.Data = frame.Begin(out.Data, l.fingerprint)
+				if len(data) == 0 {
+					data = frame.Begin(data, l.fingerprint)
 				}
-				out.Data = frame.Append(out.Data, section)
+				data = frame.Append(data, section)
 			}
 			lane.Reset()
 		}

@@ -30,6 +30,7 @@ type Op struct {
 
 	key   []byte
 	keyed bool
+	byKey []store.Warmer
 
 	watermark, announced int64
 	hold, lag            int64
@@ -204,6 +205,9 @@ func (op *Op) WithKey(key []byte, f func()) {
 	f()
 	op.key, op.keyed = was, keyed
 }
+
+// ExpectByKey notes a table that is looked up by the current key, so that it can be warmed for the tuples to come.
+func (op *Op) ExpectByKey(table store.Warmer) { op.byKey = append(op.byKey, table) }
 
 // An Origin says where the tuple in hand came from.
 type Origin struct {

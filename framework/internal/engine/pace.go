@@ -92,9 +92,9 @@ func survey(env *Env, def *Component) surroundings {
 	return s
 }
 
-// throttled reports whether an edge downstream has more unread than it should.
+// throttled reports whether the topology is paused, or an edge downstream has more unread than it should.
 func (e *Executor) throttled() bool {
-	return slices.ContainsFunc(e.downstream, func(edge *plan.Edge) bool { return e.env.Board.Backlog(edge) > e.env.Limits.Backlog })
+	return e.env.Board.Orders().Paused || slices.ContainsFunc(e.downstream, func(edge *plan.Edge) bool { return e.env.Board.Backlog(edge) > e.env.Limits.Backlog })
 }
 
 func (e *Executor) upstreamRunning() bool {

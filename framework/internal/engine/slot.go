@@ -18,6 +18,7 @@ type slot struct {
 	exec      *Executor
 	index     int
 	changelog log.Partition
+	since     int64 // when it was assigned
 	leaving   bool
 
 	// While it restores.
@@ -32,13 +33,14 @@ type slot struct {
 	committed *Checkpoint
 	task      *Task
 
-	fatal    error
-	failure  *Failure
-	failedAt *Position
-	retryAt  int64
-	lastBad  int64
-	seq      int64
-	epoch    int64
+	fatal     error
+	failure   *Failure
+	failedAt  *Position
+	retryAt   int64
+	lastBad   int64
+	skipsSeen int
+	seq       int64
+	epoch     int64
 }
 
 // A Failure is the error that keeps a task from getting on.
@@ -60,9 +62,12 @@ const (
 )
 
 func newSlot(e *Executor, index int) *slot {
-	s := &slot{exec: e, index: index, epoch: -1, lastBad: frame.MinTime,
+	s := &slot{exec: e, index: index, since: e.now, epoch: -1, lastBad: frame.MinTime,
 		changelog: log.Partition{Topic: e.env.Names.Changelog(e.def.Name), Index: int32(index)}}
 	s.forget()
+	if e.def.Kind == plan.Source {
+		e.env.Board.wantSurvey()
+	}
 	return s
 }
 
@@ -79,7 +84,7 @@ func (s *slot) wantsBarrier() bool {
 func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
-		Epoch: s.epoch, Seq: s.seq, Phase: phase, Failure: s.failure, Committed: s.committed}
+		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Failure: s.failure, Committed: s.committed}
 	if f := s.feed; f != nil && f.start >= 0 && s.barrier > f.start {
 		status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
 	}
@@ -102,10 +107,10 @@ func (s *slot) step() (busy bool) {
 			return true
 		}
 	case e.now < s.retryAt:
-		e.wakeAt(s.retryAt)
+		s.awaitRetry()
 	case s.store == nil:
 		return s.stepRestore()
-	case e.def.Kind == plan.Source && e.env.Board.Layout(e.def.Name) == nil:
+	case e.def.Kind == plan.Source && !e.env.Board.surveyedSince(e.def.Name, s.since):
 		e.wakeAt(e.now + pollPeriod)
 	default:
 		s.store.Reopen()

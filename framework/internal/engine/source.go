@@ -25,6 +25,9 @@ type part struct {
 	until   int64
 	// A part whose topic is not in the layout keeps its position, in case the topic is back in the next one.
 	present bool
+	listed  bool // the latest layout has it, so the group can hold its offset
+	// A part of the replay topic brings dead letters back, and has no say in event time.
+	replay bool
 }
 
 // Consume has a source's operator called with each record. The record is reused afterwards, and its bytes are not.
@@ -45,19 +48,21 @@ func (w *SourceWrapper) start() {
 func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 	t, def := w.task, w.task.exec.def
 	w.layout, t.moved = layout, t.moved || first
-	tolerant := func(topic string) bool { return def.Reads.SkipLost || !slices.Contains(def.Reads.Names, topic) }
-	seen := map[*part]bool{}
+	if first && def.Reads.Bounded && len(layout.Extents) == 0 {
+		t.fail(fatalf("no topic matches the pattern %q", def.Reads.Pattern))
+	}
+	for _, p := range w.parts {
+		p.listed = false
+	}
 	for _, x := range layout.Extents {
 		if int(x.Index)%def.Tasks != t.slot.index {
 			continue
 		}
 		i := slices.IndexFunc(w.parts, func(p *part) bool { return p.Partition == x.Partition })
 		if i >= 0 && w.parts[i].topicID != x.TopicID {
-			if !tolerant(x.Topic) {
-				t.fail(fatalf("topic %s was deleted and created again: what %s held from offset %d on is lost", x.Topic, x.Partition, w.parts[i].offset))
+			if !w.lose(w.parts[i], "deleted and created again") {
 				return
 			}
-			w.drop(w.parts[i])
 			w.parts, i = slices.Delete(w.parts, i, i+1), -1
 		}
 		if i < 0 {
@@ -69,7 +74,7 @@ func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 			i, w.parts, t.moved = len(w.parts), append(w.parts, p), true
 		}
 		p := w.parts[i]
-		if seen[p] = true; !p.present && !w.exhausted(p) {
+		if p.listed = true; !p.present && !w.exhausted(p) {
 			w.seek(p, p.offset)
 		}
 		// A partition is idle only if it was at its end all along: silence alone could be a broker that is away.
@@ -80,17 +85,31 @@ func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 		}
 	}
 	for _, p := range w.parts {
-		if !seen[p] {
-			if w.drop(p); !tolerant(p.Topic) {
-				t.fail(fatalf("topic %s was deleted: what %s held from offset %d on is lost", p.Topic, p.Partition, p.offset))
-			}
+		if !p.listed {
+			w.lose(p, "deleted")
 		}
 	}
+}
+
+// lose stops reading a partition whose topic has gone, and reports whether the task can do without it.
+func (w *SourceWrapper) lose(p *part, how string) bool {
+	t, reads := w.task, w.task.exec.def.Reads
+	err := fatalf("topic %s was %s: what %s held from offset %d on is lost", p.Topic, how, p.Partition, p.offset)
+	switch {
+	case w.exhausted(p):
+	case !reads.SkipLost && (reads.Bounded || slices.Contains(reads.Names, p.Topic)):
+		t.fail(err)
+	case p.present:
+		t.exec.log.Warn("going on without a topic", "task", t.slot.index, "error", err)
+	}
+	w.drop(p)
+	return t.err == nil
 }
 
 func (w *SourceWrapper) seek(p *part, offset int64) {
 	w.drop(p)
 	p.feed, p.present = newFeed(p.Partition, offset, 0), true
+	p.replay = p.Topic == w.task.exec.env.Names.Replay(w.task.exec.def.Name)
 	w.task.follow(p.feed)
 }
 
@@ -139,7 +158,7 @@ func (w *SourceWrapper) recover(p *part) {
 	t := w.task
 	switch {
 	case errors.Is(p.err, log.ErrGone):
-		w.drop(p) // the next survey tells what became of it
+		// The next survey tells what became of it. Until then it must not pass for one that has ended.
 	case errors.Is(p.err, log.ErrOutOfRange) && t.exec.def.Reads.SkipLost:
 		t.exec.log.Warn("skipping lost input", "task", t.slot.index, "error", p.lostInput())
 		to := min(max(p.next, p.start), p.stable)
@@ -182,7 +201,13 @@ func (w *SourceWrapper) runPart(p *part) {
 			at = frame.MinTime
 		}
 		t.begin(at)
-		if err := w.handle(record); err != nil || t.err != nil {
+		err := p.skipped()
+		if err == nil && p.replay {
+			err = w.handle(asFirstRead(record))
+		} else if err == nil {
+			err = w.handle(record)
+		}
+		if err != nil || t.err != nil {
 			letter := Letter{Origin: p.position().String(), Key: record.Key, Value: record.Value, input: p.Topic, headers: record.Headers}
 			if !t.reject(err, letter) {
 				return
@@ -197,7 +222,7 @@ func (w *SourceWrapper) runPart(p *part) {
 }
 
 func (w *SourceWrapper) observe(at int64) {
-	if w.current != nil {
+	if w.current != nil && !w.current.replay {
 		w.current.observe(at)
 	}
 }
@@ -205,6 +230,9 @@ func (w *SourceWrapper) observe(at int64) {
 func (w *SourceWrapper) mark() frame.Mark {
 	e, all := w.task.exec, newMerge()
 	for _, p := range w.parts {
+		if p.replay {
+			continue
+		}
 		mark := p.mark(e.def.Time, e.now)
 		mark.Loaded = p.offset >= p.until || !p.present
 		if e.def.Reads.Bounded && mark.Loaded {
@@ -222,7 +250,7 @@ func (w *SourceWrapper) save(c *Checkpoint, offsets map[log.Partition]int64) {
 	for _, p := range w.parts {
 		c.Inputs = append(c.Inputs, InputState{Name: p.Topic, Partition: p.Partition.Index, Offset: p.offset,
 			TopicID: p.topicID, Latest: p.latest, Until: p.until})
-		if p.present || w.exhausted(p) {
+		if p.listed {
 			offsets[p.Partition] = p.offset
 		}
 	}

@@ -69,9 +69,10 @@ type effects struct {
 }
 
 type undoPoint struct {
-	tuple                           uint64
-	records, commit, abort, letters int
-	written                         int64
+	tuple                  uint64
+	records                log.Point
+	commit, abort, letters int
+	written                int64
 }
 
 var startMark = frame.Mark{Watermark: frame.MinTime, State: frame.Active}
@@ -107,6 +108,7 @@ func (t *Task) open() error {
 func (t *Task) follow(f *feed) {
 	at := t.slot.failedAt
 	f.watched = at != nil && at.Partition == f.Partition
+	f.skips = t.skipsAhead(f)
 	t.feeds = append(t.feeds, f)
 	t.exec.reader.add(f)
 }
@@ -156,7 +158,7 @@ func (t *Task) begin(time int64) {
 // note remembers where the task's effects stood before the tuple in hand added to them.
 func (t *Task) note() {
 	if t.before.tuple != t.tuple {
-		t.before = undoPoint{t.tuple, t.records.Len(), len(t.commit), len(t.abort), len(t.letters), t.written}
+		t.before = undoPoint{t.tuple, t.records.Point(), len(t.commit), len(t.abort), len(t.letters), t.written}
 	}
 }
 
@@ -180,7 +182,7 @@ func (t *Task) reject(err error, letter Letter) bool {
 		return false
 	}
 	t.note()
-	t.records.Truncate(t.before.records)
+	t.records.Rewind(t.before.records)
 	runAll(t.exec.log, t.abort[t.before.abort:])
 	t.commit, t.abort, t.letters = t.commit[:t.before.commit], t.abort[:t.before.abort], t.letters[:t.before.letters]
 	t.written = t.before.written

@@ -56,6 +56,8 @@ type Env struct {
 	Now        func() time.Time
 	// Schema returns the tuple schema of frames with the given fingerprint.
 	Schema func(fingerprint uint64) (string, error)
+	// Redact, if it is set, takes secrets out of the text of an error.
+	Redact func(string) string
 	// MaxRecord holds the limits of the users' topics that take less than log.MaxRecord.
 	MaxRecord map[string]int
 	Limits    Limits

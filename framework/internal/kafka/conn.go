@@ -40,9 +40,10 @@ type conn struct {
 	tasks  sync.WaitGroup
 
 	data    *kgo.Client
-	reading map[log.Partition]bool
+	reading map[log.Partition]*readPoint
+	hollow  sync.Map // has the partitions that have had an empty batch
 	txns    chan *log.Txn
-	slab    [][]kgo.Record
+	slab    []kgo.Record
 	shaky   atomic.Bool // an EndTxn met a transport error
 
 	membership
@@ -60,7 +61,7 @@ const (
 // Dialer returns the way for one executor to join its group.
 func (c *Cluster) Dialer(m Member) log.Dialer {
 	return func(notify func(log.EventKind)) (log.Conn, error) {
-		k := &conn{cluster: c, Member: m, notify: notify, reading: map[log.Partition]bool{}, txns: make(chan *log.Txn, 1)}
+		k := &conn{cluster: c, Member: m, notify: notify, reading: map[log.Partition]*readPoint{}, txns: make(chan *log.Txn, 1)}
 		k.ctx, k.cancel = context.WithCancel(context.Background())
 		var err error
 		if k.data, err = c.newClient(k.dataOptions()...); err != nil {

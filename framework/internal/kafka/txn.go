@@ -69,7 +69,8 @@ func (k *conn) commit(txn *log.Txn) error {
 	return nil
 }
 
-const slabPage = 1024
+// slabSize is how many records are handed to the client between flushes. Their structs are then used again.
+const slabSize = 32 << 10
 
 func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 	var failure atomic.Pointer[error]
@@ -78,31 +79,43 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 			failure.Store(new(fmt.Errorf("write to topic %s: %w", r.Topic, err)))
 		}
 	}
-	used, now, background := 0, time.Now().Truncate(time.Millisecond), context.Background()
+	landed := func(r *kgo.Record, err error) { // promises run one at a time, in order within a partition
+		if _, ok := txn.Landed[r.Partition]; !ok {
+			txn.Landed[r.Partition] = r.Offset
+		}
+		promise(r, err)
+	}
+	used, now := 0, time.Now().Truncate(time.Millisecond)
+	flush := func() {
+		if err := k.data.Flush(ctx); err != nil {
+			failure.CompareAndSwap(nil, new(fmt.Errorf("write a transaction's records: %w", err)))
+			k.slab = nil // the client may still have them
+		}
+		used = 0
+	}
 	next := func() *kgo.Record {
-		if used == len(k.slab)*slabPage {
-			k.slab = append(k.slab, make([]kgo.Record, slabPage))
+		if used == slabSize {
+			flush()
+		}
+		if used == len(k.slab) {
+			k.slab, used = make([]kgo.Record, min(max(2*used, 64), slabSize)), 0
 		}
 		used++
-		return &k.slab[(used-1)/slabPage][(used-1)%slabPage]
+		return &k.slab[used-1]
 	}
-	send := func(r *kgo.Record) { k.data.Produce(background, r, promise) }
-	txn.Changelog.Each(now, next, send)
+	sender := func(promise func(*kgo.Record, error)) func(*kgo.Record) {
+		return func(r *kgo.Record) {
+			if failure.Load() == nil {
+				k.data.Produce(context.Background(), r, promise)
+			}
+		}
+	}
+	txn.Changelog.Each(now, next, sender(landed))
 	for _, records := range txn.Outputs {
-		records.Each(now, next, send)
+		records.Each(now, next, sender(promise))
 	}
-	if err := k.data.Flush(ctx); err != nil {
-		return fmt.Errorf("write a transaction's records: %w", err)
-	}
-	if err := failure.Load(); err != nil {
-		return *err
-	}
-	for i := txn.Changelog.Len() - 1; i >= 0; i-- {
-		r := &k.slab[i/slabPage][i%slabPage]
-		txn.Landed[r.Partition] = r.Offset
-	}
-	if pages := used/slabPage + 1; len(k.slab) > 16*pages {
-		k.slab = nil
+	if flush(); failure.Load() != nil {
+		return *failure.Load()
 	}
 	return nil
 }

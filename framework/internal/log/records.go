@@ -1,87 +1,127 @@
 package log
 
-import "time"
+import (
+	"encoding/binary"
+	"slices"
+	"sync"
+	"time"
+)
 
-// Records holds records to be written, without an allocation for each.
+// Records holds records to be written, in pages that all tasks share, so that memory follows the size of a commit and
+// not the most that each task ever wrote.
 type Records struct {
-	// Data is the keys and values, end to end.
-	Data    []byte
-	items   []item
+	pages   [][]byte // the last one is open
+	count   int
+	targets []*Partition
 	headers []Header
 }
 
-type item struct {
-	to         *Partition
-	key, value int32 // lengths; -1 for null
-	headers    int32
-	time       int64
-}
+// In a page, a record is this many bytes and then its key and value: target, headers, key and value lengths (-1 for null), and time.
+const (
+	recordHead = 24
+	pageSize   = 128 << 10
+	noTime     = -1 << 63
+)
+
+var pages = sync.Pool{New: func() any { return new([pageSize]byte) }}
 
 // Add copies a record in. A zero time stands for the moment of writing.
 func (r *Records) Add(to *Partition, key, value []byte, headers []Header, at time.Time) {
-	it := item{to: to, key: length(key), value: length(value), headers: int32(len(headers))}
+	size, last := recordHead+len(key)+len(value), len(r.pages)-1
+	if last < 0 || size > cap(r.pages[last])-len(r.pages[last]) {
+		if last++; size > pageSize {
+			r.pages = append(r.pages, make([]byte, 0, size))
+		} else {
+			r.pages = append(r.pages, pages.Get().(*[pageSize]byte)[:0])
+		}
+	}
+	if n := len(r.targets); n == 0 || r.targets[n-1] != to {
+		r.targets = append(r.targets, to)
+	}
+	stamp := int64(noTime)
 	if !at.IsZero() {
-		it.time = at.UnixMilli()<<1 | 1
+		stamp = at.UnixMilli()
 	}
-	r.Data = append(append(r.Data, key...), value...)
-	r.headers = append(r.headers, headers...)
-	r.items = append(r.items, it)
+	page := r.pages[last]
+	record := page[len(page) : len(page)+size]
+	binary.LittleEndian.PutUint32(record, uint32(len(r.targets)-1))
+	binary.LittleEndian.PutUint32(record[4:], uint32(len(headers)))
+	binary.LittleEndian.PutUint32(record[8:], length(key))
+	binary.LittleEndian.PutUint32(record[12:], length(value))
+	binary.LittleEndian.PutUint64(record[16:], uint64(stamp))
+	if len(key) > 0 {
+		copy(record[recordHead:], key)
+	}
+	copy(record[recordHead+len(key):], value)
+	if r.pages[last], r.count = page[:len(page)+size], r.count+1; len(headers) > 0 {
+		r.headers = append(r.headers, headers...)
+	}
 }
 
-// Cut makes a record, with no key, of the last size bytes, which the caller has appended to Data.
-func (r *Records) Cut(to *Partition, size int) {
-	r.items = append(r.items, item{to: to, key: -1, value: int32(size)})
-}
+const null = 1<<32 - 1
 
-func length(b []byte) int32 {
+func length(b []byte) uint32 {
 	if b == nil {
-		return -1
+		return null
 	}
-	return int32(len(b))
+	return uint32(len(b))
 }
 
 // Len is the number of records.
-func (r *Records) Len() int { return len(r.items) }
+func (r *Records) Len() int { return r.count }
 
-// Truncate keeps the first n records.
-func (r *Records) Truncate(n int) {
-	for _, it := range r.items[n:] {
-		r.Data = r.Data[:len(r.Data)-int(max(it.key, 0)+max(it.value, 0))]
-		r.headers = r.headers[:len(r.headers)-int(it.headers)]
+// A Point is a place between two Records.
+type Point struct{ pages, size, count, headers int }
+
+// Point returns the present end.
+func (r *Records) Point() Point {
+	if len(r.pages) == 0 {
+		return Point{}
 	}
-	r.items = r.items[:n]
+	return Point{len(r.pages), len(r.pages[len(r.pages)-1]), r.count, len(r.headers)}
 }
 
-// Reset empties r, and lets go of memory that the last batch came nowhere near needing.
-func (r *Records) Reset() {
-	if cap(r.Data) > 1<<20 && cap(r.Data) > 16*len(r.Data) {
-		*r = Records{}
+// Rewind drops what was added after p.
+func (r *Records) Rewind(p Point) {
+	for _, page := range r.pages[p.pages:] {
+		if cap(page) == pageSize {
+			pages.Put((*[pageSize]byte)(page[:pageSize]))
+		}
 	}
-	clear(r.headers)
-	r.Data, r.items, r.headers = r.Data[:0], r.items[:0], r.headers[:0]
+	r.pages, r.headers = slices.Delete(r.pages, p.pages, len(r.pages)), slices.Delete(r.headers, p.headers, len(r.headers))
+	if r.count = p.count; p.pages > 0 {
+		r.pages[p.pages-1] = r.pages[p.pages-1][:p.size]
+	}
+}
+
+// Reset empties r. Nothing may point into it any more.
+func (r *Records) Reset() {
+	r.Rewind(Point{})
+	r.targets = r.targets[:0]
 }
 
 // Each fills in the records that next returns, in order, and hands each to use. They point into r.
 func (r *Records) Each(now time.Time, next func() *Record, use func(*Record)) {
-	data, headers := r.Data, r.headers
-	if data == nil {
-		data = []byte{} // so that empty stays distinct from null
-	}
-	for _, it := range r.items {
-		rec := next()
-		*rec = Record{Topic: it.to.Topic, Partition: it.to.Index, Timestamp: now}
-		if it.key >= 0 {
-			rec.Key, data = data[:it.key:it.key], data[it.key:]
+	headers := r.headers
+	for _, page := range r.pages {
+		for len(page) > 0 {
+			head, rec := page[:recordHead], next()
+			to := r.targets[binary.LittleEndian.Uint32(head)]
+			*rec = Record{Topic: to.Topic, Partition: to.Index, Timestamp: now}
+			if n := binary.LittleEndian.Uint32(head[4:]); n > 0 {
+				rec.Headers, headers = headers[:n:n], headers[n:]
+			}
+			if page = page[recordHead:]; binary.LittleEndian.Uint32(head[8:]) != null {
+				n := binary.LittleEndian.Uint32(head[8:])
+				rec.Key, page = page[:n:n], page[n:]
+			}
+			if n := binary.LittleEndian.Uint32(head[12:]); n != null {
+				rec.Value, page = page[:n:n], page[n:]
+			}
+			if stamp := int64(binary.LittleEndian.Uint64(head[16:])); stamp != noTime {
+				rec.Timestamp = time.UnixMilli(stamp)
+			}
+			use(rec)
 		}
-		if it.value >= 0 {
-			rec.Value, data = data[:it.value:it.value], data[it.value:]
-		}
-		if it.headers > 0 {
-			rec.Headers, headers = headers[:it.headers:it.headers], headers[it.headers:]
-		}
-		if it.time != 0 {
-			rec.Timestamp = time.UnixMilli(it.time >> 1)
-		}
-		use(rec)
 	}
 }

@@ -23,7 +23,7 @@ const (
 	pieceLast    = 'c'
 	pieceBarrier = 'b'
 
-	pieceSize = 512 << 10
+	pieceSize = 120 << 10
 	// A sweep starts when the log is this many times the live state, and writes sweepPace bytes for each byte of changes.
 	// The log then peaks below three times the live state.
 	sweepAbove = 1.7

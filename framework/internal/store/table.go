@@ -21,6 +21,7 @@ type Table[V any] struct {
 	order   *order[V]
 	// The running sweep has yet to visit the ids from sweepAt to sweepEnd. Later ones were born after it began.
 	sweepAt, sweepEnd uint32
+	warmth            uint32 // keeps the compiler from dropping the loads that warm the cache
 }
 
 type previous[V any] struct {
@@ -161,7 +162,10 @@ func (t *Table[V]) rollBack() {
 
 // drain hands each changed entry to see, then forgets the changes.
 func (t *Table[V]) drain(see func(e *entry[V]) error) error {
-	for _, id := range t.dirty {
+	for i, id := range t.dirty {
+		if i%WarmBatch == 0 {
+			t.warm(t.dirty[i:min(i+WarmBatch, len(t.dirty))])
+		}
 		e := t.at(id)
 		if err := see(e); err != nil {
 			return err

@@ -1,0 +1,46 @@
+package store
+
+import "hash/maphash"
+
+// WarmBatch is the most keys that Warm takes at once.
+const WarmBatch = 32
+
+// A Warmer is a table, whatever its values.
+type Warmer interface {
+	Warm(keys [][]byte)
+}
+
+// Warm brings the entries of keys that are about to be used into the processor's cache. In a large table each look-up
+// waits for memory twice; here the waits of all the keys overlap.
+func (t *Table[V]) Warm(keys [][]byte) {
+	if t.ids < 1<<13 {
+		return
+	}
+	var hashes [WarmBatch]uint64
+	var ids [WarmBatch]uint32
+	for i, key := range keys {
+		hashes[i] = maphash.Bytes(seed, key)
+	}
+	mask, seen := uint32(len(t.slots)-1), uint32(0)
+	for _, hash := range hashes[:len(keys)] {
+		seen += t.slots[uint32(hash)&mask]
+	}
+	for i, hash := range hashes[:len(keys)] {
+		for at := uint32(hash) & mask; t.slots[at] != 0; at = (at + 1) & mask {
+			if slot := t.slots[at]; slot&^mask == uint32(hash>>32)&^mask && slot != vacated {
+				ids[i] = slot&mask - 1
+				break
+			}
+		}
+	}
+	t.warmth += seen
+	t.warm(ids[:len(keys)])
+}
+
+func (t *Table[V]) warm(ids []uint32) {
+	seen := uint32(0)
+	for _, id := range ids {
+		seen += uint32(t.at(id).flags)
+	}
+	t.warmth += seen
+}
