@@ -5,45 +5,14 @@
 package multilang
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/storm/tuple"
 )
-
-// A Spec describes a shell spout or bolt. Only Command is needed.
-type Spec struct {
-	// Command is the program and its arguments. No shell sees it. A program with a slash in its name is relative to Dir.
-	Command []string
-	// Dir is the child's working directory, or else the runner's is.
-	Dir string
-	// Env holds "NAME=value" entries that are added to the runner's environment.
-	Env []string
-	// Conf is laid over the topology's configuration for this component's handshake.
-	Conf map[string]any
-	// Streams gives the field names of each output stream. The main one is topo.DefaultStream.
-	Streams map[string][]string
-
-	// Tick is how often a bolt gets a tick tuple. It is Storm's topology.tick.tuple.freq.secs, and by default there is none.
-	Tick time.Duration
-	// Timeout is how long a child may owe an answer and say nothing before it is restarted. It is Storm's
-	// topology.subprocess.timeout.secs, or else supervisor.worker.timeout.secs, or else 30 seconds.
-	Timeout time.Duration
-	// AckTimeout is how long a bolt's child may keep a tuple that it has read before that counts as a fail. It is Storm's
-	// topology.message.timeout.secs, or else 30 seconds and two ticks.
-	AckTimeout time.Duration
-	// MaxPending is how many tuples a task may have that are not yet acked. For a spout it is Storm's
-	// topology.max.spout.pending. The default is 10,000.
-	MaxPending int
-	// Attempts is how many times a tuple may fail in a bolt before it is dead-lettered. The default is 3.
-	Attempts int
-}
 
 // A Topology adds shell components to a builder, and keeps what their handshakes say of the rest of the topology.
 // Task ids need no declaring: they are numbered from 1 over all of the builder's components in the order of their names.
@@ -85,6 +54,7 @@ type Component struct {
 	streams   map[string]topo.Stream[tuple.Row]
 	tasks     func(int)
 	executors func(int)
+	parked    parking
 }
 
 // A Bolt is a shell bolt.
@@ -95,14 +65,14 @@ type Bolt struct {
 
 // AddSpout adds a shell spout. It never ends, since the protocol has no way to say so.
 func (t *Topology) AddSpout(name string, spec Spec) *Component {
-	c := t.component(name, spec)
+	c := t.component(name, spec, true)
 	attach(c, topo.AddSpout(t.b, name, c.openSpout), func(s *spout) *emitter { return s.emitter })
 	return c
 }
 
 // AddBolt adds a shell bolt, which needs at least one Input. Those may come later, so that bolts can form a cycle.
 func (t *Topology) AddBolt(name string, spec Spec) *Bolt {
-	c := t.component(name, spec)
+	c := t.component(name, spec, false)
 	node := topo.AddBolt(t.b, name, c.openBolt, topo.Wakeups())
 	attach(c, node, func(b *bolt) *emitter { return b.emitter })
 	if c.spec.Tick > 0 {
@@ -134,12 +104,12 @@ func (c *Component) Tasks(n int) { c.tasks(n) }
 // Executors is Node.Executors of package topo.
 func (c *Component) Executors(n int) { c.executors(n) }
 
-func (t *Topology) component(name string, spec Spec) *Component {
+func (t *Topology) component(name string, spec Spec, spout bool) *Component {
 	conf := map[string]any{}
 	maps.Copy(conf, t.conf)
 	maps.Copy(conf, spec.Conf)
 	spec.Conf = conf
-	if err := spec.complete(); err != nil {
+	if err := spec.complete(spout); err != nil {
 		t.b.Fail(fmt.Errorf("%s: %w", name, err))
 	}
 	return &Component{topology: t, name: name, spec: spec, streams: map[string]topo.Stream[tuple.Row]{}}
@@ -155,56 +125,4 @@ func attach[B any](c *Component, node *topo.Node[B, tuple.Row], of func(B) *emit
 			c.streams[name] = tuple.Declare(s, c.spec.Streams[name]...)
 		}
 	}
-}
-
-// The Storm settings that take effect.
-const (
-	confTick          = "topology.tick.tuple.freq.secs"
-	confTimeout       = "topology.subprocess.timeout.secs"
-	confWorkerTimeout = "supervisor.worker.timeout.secs"
-	confAckTimeout    = "topology.message.timeout.secs"
-	confMaxPending    = "topology.max.spout.pending"
-)
-
-// Settings lists the keys of Storm's configuration that shell components act on.
-func Settings() []string {
-	return []string{confTick, confTimeout, confWorkerTimeout, confAckTimeout, confMaxPending}
-}
-
-// complete fills in the defaults, apart from MaxPending's, which depends on the kind of component.
-func (s *Spec) complete() error {
-	var errs []error
-	number := func(key string) float64 {
-		var n float64
-		switch v := s.Conf[key].(type) {
-		case nil:
-			return 0
-		case int:
-			n = float64(v)
-		case int64:
-			n = float64(v)
-		case float64:
-			n = v
-		}
-		if !(n > 0 && n <= 1e9) {
-			errs = append(errs, fmt.Errorf("%s is %#v, and must be a number above 0 and up to a billion", key, s.Conf[key]))
-			return 0
-		}
-		return n
-	}
-	seconds := func(key string) time.Duration { return time.Duration(number(key) * float64(time.Second)) }
-	if len(s.Command) == 0 || s.Command[0] == "" {
-		errs = append(errs, errors.New("it has no command"))
-	}
-	if min(s.Tick, s.Timeout, s.AckTimeout) < 0 || min(s.MaxPending, s.Attempts) < 0 {
-		errs = append(errs, errors.New("its periods and limits must not be negative"))
-	}
-	if _, err := object(s.Conf).MarshalJSON(); err != nil {
-		errs = append(errs, fmt.Errorf("its configuration cannot be sent as JSON: %w", err))
-	}
-	s.Tick = cmp.Or(s.Tick, seconds(confTick))
-	s.Timeout = cmp.Or(s.Timeout, seconds(confTimeout), seconds(confWorkerTimeout), 30*time.Second)
-	s.AckTimeout = cmp.Or(s.AckTimeout, seconds(confAckTimeout), 30*time.Second+2*s.Tick)
-	s.Attempts = cmp.Or(s.Attempts, 3)
-	return errors.Join(errs...)
 }
