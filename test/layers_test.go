@@ -1,0 +1,73 @@
+// Package test holds the checks that concern the whole module.
+package test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/freshet-stream/freshet/"
+
+// layers runs from the bottom up. A package is in the layer of the longest path that it is under, and imports from that
+// layer or lower ones. Tests may import anything.
+var layers = [][]string{
+	{"partition", "framework/avro"},
+	{"framework/internal"},
+	{"framework/internal/engine"},
+	{"framework/topo", "framework/internal/sim", "framework/internal/host"},
+	{"framework"},
+	{"connectors", "storm"},
+	{"examples"},
+	{"cmd", "bench", "test"},
+}
+
+// forbidden lists what a package must not import, whatever the layers say.
+var forbidden = map[string][]string{
+	"framework/flow":            {"framework/internal", "framework/runner", "framework/topotest"},
+	"framework/topo":            {"framework/internal/sim", "framework/internal/host", "framework/internal/kafka"},
+	"framework/internal/engine": {"framework/internal/kafka", "framework/internal/memlog", "net", "github.com/twmb/franz-go"},
+}
+
+func under(pkg, path string) bool { return strings.HasPrefix(pkg+"/", path+"/") }
+
+// layerOf returns -1 for a package in no layer.
+func layerOf(pkg string) int {
+	layer, longest := -1, 0
+	for i, paths := range layers {
+		for _, path := range paths {
+			if under(pkg, path) && len(path) > longest {
+				layer, longest = i, len(path)
+			}
+		}
+	}
+	return layer
+}
+
+func TestPackagesImportOnlyFromBelow(t *testing.T) {
+	list := exec.Command("go", "list", "-e", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...")
+	list.Stderr = t.Output()
+	output, err := list.Output()
+	if err != nil || !strings.Contains(string(output), module+"framework/topo ") {
+		t.Fatalf("go list: %v\n%s", err, output)
+	}
+	for line := range strings.Lines(strings.ReplaceAll(string(output), module, "")) {
+		imports := strings.Fields(line)
+		pkg := imports[0]
+		if layerOf(pkg) < 0 {
+			t.Errorf("%s is in no layer", pkg)
+			continue
+		}
+		for _, imported := range imports[1:] {
+			if layerOf(imported) > layerOf(pkg) {
+				t.Errorf("%s imports %s, which is above it", pkg, imported)
+			}
+			for from, paths := range forbidden {
+				if under(pkg, from) && slices.ContainsFunc(paths, func(path string) bool { return under(imported, path) }) {
+					t.Errorf("%s must not import %s", pkg, imported)
+				}
+			}
+		}
+	}
+}
