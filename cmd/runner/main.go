@@ -3,6 +3,8 @@ package main
 
 import (
 	"github.com/freshet-stream/freshet/examples/archive"
+	"github.com/freshet-stream/freshet/examples/ledger"
+	"github.com/freshet-stream/freshet/examples/totals"
 	"github.com/freshet-stream/freshet/examples/wordcount"
 	"github.com/freshet-stream/freshet/framework/runner"
 )
@@ -10,6 +12,8 @@ import (
 func main() {
 	runner.Main(
 		wordcount.Topology,
+		totals.Topology,
+		ledger.Topology,
 		archive.Topology,
 	)
 }
