@@ -19,6 +19,7 @@ import (
 func addSettingFlags(flags *pflag.FlagSet) {
 	flags.String("config", "", "a YAML, TOML or JSON `file` of these settings; FRESHET_* variables and flags override it")
 	flags.StringSlice("brokers", nil, "Kafka's `addresses`; with none, an embedded broker runs and nothing is kept")
+	flags.Bool("require-brokers", false, "refuse to run on the embedded broker")
 	flags.StringArray("set", nil, "one of the topology's own settings, as `key=value`")
 	flags.String("data-dir", "", "the `folder` that keeps this runner's identity (default: under the user's cache folder)")
 	flags.String("prefix", plan.DefaultPrefix, "what the names of internal topics and groups start with")
@@ -61,6 +62,9 @@ func loadConfig(flags *pflag.FlagSet) (Config, error) {
 	}
 	for _, list := range v.GetStringSlice("brokers") {
 		config.Brokers = append(config.Brokers, strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })...)
+	}
+	if typed(v, "require-brokers", cast.ToBoolE, &errs) && len(config.Brokers) == 0 {
+		errs = append(errs, errors.New("no brokers are given, and require-brokers is set: pass --brokers or set FRESHET_BROKERS"))
 	}
 	pairs, err := flags.GetStringArray("set")
 	for _, pair := range pairs {
