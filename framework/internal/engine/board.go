@@ -36,6 +36,7 @@ type Status struct {
 	Failure  *Failure `json:"failure,omitempty"`
 	// Committed is the last durable checkpoint; nil until one is known.
 	Committed *Checkpoint `json:"committed,omitempty"`
+	Timing    Timing      `json:"timing,omitzero"`
 }
 
 // A Board is one runner's view of every task of a topology. Its own tasks write to it, and so do the status records of

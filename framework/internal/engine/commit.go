@@ -23,6 +23,7 @@ type batch struct {
 	txn    log.Txn
 	frames log.Records
 	shares []share
+	sealed int64 // milliseconds since 1970
 }
 
 type share struct {
@@ -125,7 +126,7 @@ func (e *Executor) Seal() {
 		}
 	}
 	b.txn.Outputs = append(b.txn.Outputs, &b.frames)
-	e.flying = true
+	e.flying, b.sealed = true, e.env.Now().UnixMilli()
 	e.seals.Add(1)
 	e.conn.Commit(&b.txn)
 }
@@ -203,6 +204,7 @@ func (e *Executor) landed() {
 		s, offset := sh.slot, b.txn.Landed[int32(sh.slot.index)]
 		runAll(e.log, sh.commit)
 		if sh.checkpoint != nil {
+			s.timing.note(s.committed, sh.checkpoint, b.sealed, e.now)
 			s.committed = sh.checkpoint
 		}
 		switch {

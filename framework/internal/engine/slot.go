@@ -31,6 +31,7 @@ type slot struct {
 	store     *store.Store
 	sealed    *Checkpoint
 	committed *Checkpoint
+	timing    Timing
 	task      *Task
 
 	fatal     error
@@ -84,7 +85,7 @@ func (s *slot) wantsBarrier() bool {
 func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
-		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Failure: s.failure, Committed: s.committed}
+		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Failure: s.failure, Committed: s.committed, Timing: s.timing}
 	if f := s.feed; f != nil && f.start >= 0 && s.barrier > f.start {
 		status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
 	}

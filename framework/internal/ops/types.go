@@ -185,6 +185,11 @@ type Task struct {
 	Idle      bool      `json:"idle,omitempty"`
 	Inputs    []Input   `json:"inputs,omitempty"`
 	Failure   *Failure  `json:"failure,omitempty"`
+	// Delay is the seconds from the event time of its newest tuple to that tuple's commit, and 0 if there has been none.
+	Delay float64 `json:"delay,omitempty"`
+	// Commits took CommitSeconds in all. Both start again when the task moves.
+	Commits       int64   `json:"commits"`
+	CommitSeconds float64 `json:"commitSeconds"`
 }
 
 // An Input is a task's place in one partition of an edge's topic or a user's.
