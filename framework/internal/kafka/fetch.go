@@ -38,10 +38,10 @@ func (p *recordPool) PutRecords(r []kgo.Record) {
 func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
 	moved, add := map[string][]int32{}, map[string]map[int32]kgo.Offset{}
 	for p, offset := range start {
-		if k.reading[p] {
+		if k.reading[p] != nil {
 			moved[p.Topic] = append(moved[p.Topic], p.Index)
 		}
-		if k.reading[p] = true; add[p.Topic] == nil {
+		if k.reading[p] = (&readPoint{offset, time.Now()}); add[p.Topic] == nil {
 			add[p.Topic] = map[int32]kgo.Offset{}
 		}
 		if add[p.Topic][p.Index] = kgo.NewOffset().At(offset); offset == log.Earliest {
@@ -50,7 +50,7 @@ func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
 	}
 	stopped := map[string][]int32{}
 	for _, p := range stop {
-		if _, again := start[p]; !again && k.reading[p] {
+		if _, again := start[p]; !again && k.reading[p] != nil {
 			stopped[p.Topic] = append(stopped[p.Topic], p.Index)
 			delete(k.reading, p)
 		}
@@ -76,6 +76,9 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 			chunk := log.Chunk{Partition: p, Next: f.Records[n-1].Offset + 1, Start: f.LogStartOffset, Stable: f.LastStableOffset}
 			chunk.Records = slices.DeleteFunc(f.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() })
 			chunks = append(chunks, chunk)
+			if at := k.reading[p]; at != nil {
+				*at = readPoint{max(at.next, chunk.Next), time.Now()}
+			}
 		}
 		if f.Err != nil && !errors.Is(f.Err, context.Canceled) && !errors.Is(f.Err, context.DeadlineExceeded) {
 			if chunk, ok := k.explain(p, f.Err); ok {
@@ -83,7 +86,7 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 			}
 		}
 	})
-	return chunks
+	return k.crossHollows(chunks)
 }
 
 // explain turns a fetch error into one for the partition's readers, or else gives up the connection.
