@@ -95,7 +95,7 @@ func (op *Op) advance(in frame.Mark) bool {
 	switch {
 	case in.State == frame.Ended && !busy && op.endCalled && t.err == nil:
 		op.out = frame.Mark{Watermark: max(op.out.Watermark, t.latest), State: frame.Ended, Loaded: true}
-		t.moved = t.moved || !t.from.Ended
+		t.moved = t.moved || !t.slot.sealed.Ended
 	case in.State == frame.Active || in.State == frame.Ended:
 		op.out.State = frame.Active
 	case !busy:
