@@ -16,13 +16,21 @@ import (
 type Message[K, V any] struct {
 	Key     *K
 	Value   *V
-	Headers []topo.Header
-	// Time is the record's timestamp. When writing, zero stands for the present.
+	Headers []Header
+	// Time is the record's timestamp, or zero if it has none. When writing, zero stands for the present.
 	Time time.Time
 	// These are set when reading, and ignored when writing.
 	Topic     string
 	Partition int
 	Offset    int64
+}
+
+// A Header is one of a record's.
+type Header struct {
+	Key   string
+	Value []byte
+	// Null says that it has no value. A nil Value would not do, since an edge makes nil and empty slices alike.
+	Null bool
 }
 
 // Topic selects one topic, from its beginning.
@@ -76,7 +84,13 @@ func ReadMessages[K, V any](b *topo.Builder, name string, topics topo.Topics, ke
 		decodeKey, keyErr := key.Decoder()
 		decodeValue, valueErr := value.Decoder()
 		return &Reader[Message[K, V]]{decode: func(ctx context.Context, r *topo.Record, m *Message[K, V]) (ok bool, err error) {
-			*m = Message[K, V]{Headers: r.Headers, Time: r.Time, Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}
+			*m = Message[K, V]{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}
+			if r.Time.UnixMilli() >= 0 { // Kafka's -1 means that it has none
+				m.Time = r.Time
+			}
+			for _, h := range r.Headers {
+				m.Headers = append(m.Headers, Header{h.Key, h.Value, h.Value == nil})
+			}
 			if m.Key, err = decodeNullable(ctx, "key", r.Key, decodeKey); err == nil {
 				m.Value, err = decodeNullable(ctx, "value", r.Value, decodeValue)
 			}
@@ -112,6 +126,27 @@ func Write[T any](src topo.Source[T], topic string, value format.Message[T]) {
 	})
 }
 
+// WriteKeyed is Write with a key for each record, which lands on the partition that Kafka's Java client would choose.
+// All tasks share keyOf. The records of a key that one task emits keep their order.
+func WriteKeyed[T, K any](src topo.Source[T], topic string, keyOf func(T) K, key format.Message[K], value format.Message[T]) {
+	write(src, topic, func(*topo.Task) (topo.Encoder[T], error) {
+		encodeKey, keyErr := key.Encoder()
+		encodeValue, valueErr := value.Encoder()
+		k, keyBytes := new(K), []byte{}
+		return func(ctx context.Context, v *T, r *topo.Record) (err error) {
+			*k = keyOf(*v)
+			if keyBytes, err = encodeKey(ctx, keyBytes[:0], k); err != nil {
+				return blame("output key", err)
+			}
+			r.Key = keyBytes
+			if r.Value, err = encodeValue(ctx, r.Value, v); err != nil {
+				return blame("output value", err)
+			}
+			return nil
+		}, errors.Join(keyErr, valueErr)
+	})
+}
+
 // WriteMessages writes records with keys, headers, timestamps and tombstones.
 // A keyed record lands on the partition that Kafka's Java client would choose.
 func WriteMessages[K, V any](src topo.Source[Message[K, V]], topic string, key format.Message[K], value format.Message[V]) {
@@ -120,7 +155,15 @@ func WriteMessages[K, V any](src topo.Source[Message[K, V]], topic string, key f
 		encodeValue, valueErr := value.Encoder()
 		keyBytes := []byte{}
 		return func(ctx context.Context, m *Message[K, V], r *topo.Record) (err error) {
-			if r.Headers, r.Time = m.Headers, m.Time; m.Key != nil {
+			for _, h := range m.Headers {
+				if h.Null {
+					h.Value = nil
+				} else if h.Value == nil {
+					h.Value = []byte{}
+				}
+				r.Headers = append(r.Headers, topo.Header{Key: h.Key, Value: h.Value})
+			}
+			if r.Time = m.Time; m.Key != nil {
 				if r.Key, err = encodeKey(ctx, keyBytes[:0], m.Key); err != nil {
 					return blame("output key", err)
 				}

@@ -21,6 +21,14 @@ func (s *Sim) Produce(r topo.Record) {
 	s.cluster.Log.Append(record)
 }
 
+// DeleteTopic removes a topic.
+func (s *Sim) DeleteTopic(name string) { s.cluster.Log.Delete(name) }
+
+// DeleteRecords removes a partition's records before an offset, as retention does.
+func (s *Sim) DeleteRecords(topic string, partition int, before int64) {
+	s.cluster.Log.Trim(log.Partition{Topic: topic, Index: int32(partition)}, before)
+}
+
 // Records returns the committed records of a topic, a partition at a time.
 func (s *Sim) Records(topic string) (records []topo.Record) {
 	for _, r := range s.cluster.Log.Records(topic) {
