@@ -2,56 +2,32 @@ package postgres_test
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/freshet-stream/freshet/connectors/postgres"
+	"github.com/freshet-stream/freshet/connectors/postgres/postgrestest"
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/framework/topotest"
 )
 
-// A database is a schema of one test's own, first on the search path of its URL.
 type database struct {
-	t    testing.TB
-	url  string
-	conn *pgx.Conn
+	*postgrestest.Schema
+	t testing.TB
 }
 
 func newDatabase(t testing.TB, setup string) *database {
-	t.Helper()
-	server := os.Getenv("FRESHET_TEST_POSTGRES")
-	if server == "" && os.Getenv("CI") == "true" {
-		t.Fatal("FRESHET_TEST_POSTGRES is not set")
-	} else if server == "" {
-		t.Skip(`needs PostgreSQL: eval "$(.ci/postgres)"`)
-	}
-	schema := "test_" + strings.ToLower(rand.Text())
-	d := &database{t: t, url: server}
-	d.url = d.with(func(u *url.URL) { u.RawQuery = strings.TrimPrefix(u.RawQuery+"&search_path="+schema, "&") })
-	var err error
-	if d.conn, err = pgx.Connect(context.Background(), d.url); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		d.exec("drop schema " + schema + " cascade")
-		_ = d.conn.Close(context.Background())
-	})
-	d.exec("create schema " + schema + ";" + setup)
-	return d
+	return &database{postgrestest.New(t, setup), t}
 }
 
 func (d *database) with(change func(*url.URL)) string {
-	u, err := url.Parse(d.url)
+	u, err := url.Parse(d.URL)
 	if err != nil {
 		d.t.Fatal(err)
 	}
@@ -59,27 +35,9 @@ func (d *database) with(change func(*url.URL)) string {
 	return u.String()
 }
 
-func (d *database) exec(sql string) {
-	d.t.Helper()
-	if _, err := d.conn.Exec(context.Background(), sql); err != nil {
-		d.t.Fatal(err)
-	}
-}
-
-func query[T any](d *database, sql string, scan pgx.RowToFunc[T]) []T {
-	d.t.Helper()
-	rows, _ := d.conn.Query(context.Background(), sql)
-	all, err := pgx.CollectRows(rows, scan)
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	return all
-}
-
-// expect compares a query's rows, as the server prints them.
 func (d *database) expect(sql string, want ...string) {
 	d.t.Helper()
-	if got := query(d, "select r::text from ("+sql+") r", pgx.RowTo[string]); !slices.Equal(got, want) {
+	if got := d.Rows(sql); !slices.Equal(got, want) {
 		d.t.Errorf("%s:\n got %q\nwant %q", sql, got, want)
 	}
 }

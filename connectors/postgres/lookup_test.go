@@ -40,19 +40,19 @@ func ask[K any](t *testing.T, sim *topotest.Sim, keys []K, want ...string) {
 
 func TestLookupCaches(t *testing.T) {
 	d := newDatabase(t, shops)
-	sim := enriching[int, string](t, postgres.Query{URL: d.url, SQL: "select city_name from shops where id = $1", Size: 2})
+	sim := enriching[int, string](t, postgres.Query{URL: d.URL, SQL: "select city_name from shops where id = $1", Size: 2})
 	ask(t, sim, []int{1, 9}, "1 Oslo", "9 none")
-	d.exec("update shops set city_name = 'Rome'; insert into shops values (9, 'Bern')")
+	d.Exec("update shops set city_name = 'Rome'; insert into shops values (9, 'Bern')")
 	ask(t, sim, []int{1, 9}, "1 Oslo", "9 none")
 	sim.Advance(time.Minute)
 	ask(t, sim, []int{1, 9}, "1 Rome", "9 Bern")
-	d.exec("update shops set city_name = 'Riga'")
+	d.Exec("update shops set city_name = 'Riga'")
 	ask(t, sim, []int{2, 9, 1}, "2 Riga", "9 Bern", "1 Riga")
 }
 
 func TestLookupSetsBadKeysAside(t *testing.T) {
 	type shop struct{ CityName string }
-	sim := enriching[string, shop](t, postgres.Query{URL: newDatabase(t, shops).url, SQL: "select * from shops where id = $1"})
+	sim := enriching[string, shop](t, postgres.Query{URL: newDatabase(t, shops).URL, SQL: "select * from shops where id = $1"})
 	ask(t, sim, []string{"1 or true", "2", "3", "1"}, "1 {Oslo}")
 	expectLetters(t, sim, "invalid input syntax", "NULL", "too many rows")
 }
@@ -62,7 +62,7 @@ func TestLookupOfRowsByTwoParts(t *testing.T) {
 		ID   int
 		City string
 	}
-	sim := enriching[key, format.Row](t, postgres.Query{URL: newDatabase(t, shops).url,
+	sim := enriching[key, format.Row](t, postgres.Query{URL: newDatabase(t, shops).URL,
 		SQL: "select id, size, 0.1::real r, null n, date '2026-04-03' d, interval '1 day' i from shops where id = $1 and city_name = $2"})
 	ask(t, sim, []key{{1, "Oslo"}, {1, "Rome"}}, "{1 Oslo} {[id size r n d i] [1 2.50 0.1 <nil> 2026-04-03 00:00:00 +0000 UTC 1 day]}", "{1 Rome} none")
 }
@@ -72,7 +72,7 @@ func TestLookupWaitsForTheDatabase(t *testing.T) {
 	r := newRelay(d)
 	sim := enriching[int, struct{ CityName string }](t, postgres.Query{URL: r.url, SQL: "select * from shops where id = $1", TTL: -1})
 	ask(t, sim, []int{1}, "1 {Oslo}")
-	d.exec("alter table shops add opened date")
+	d.Exec("alter table shops add opened date")
 	ask(t, sim, []int{1}, "1 {Oslo}")
 	r.setDown(true)
 	ask(t, sim, []int{1})
@@ -94,7 +94,7 @@ func TestWrongQueryStops(t *testing.T) {
 		"select * from shops":                "0 parameters",
 		"select id from shops where id = $1": `no "CityName"`,
 	} {
-		sim := enriching[int, struct{ CityName string }](t, postgres.Query{URL: d.url, SQL: sql})
+		sim := enriching[int, struct{ CityName string }](t, postgres.Query{URL: d.URL, SQL: sql})
 		if sim.Drain(); sim.Err() == nil || !strings.Contains(sim.Err().Error(), want) {
 			t.Errorf("%s: got %v, want %q", sql, sim.Err(), want)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-stream/freshet/connectors/connectortest"
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/connectors/postgres"
+	"github.com/freshet-stream/freshet/connectors/postgres/postgrestest"
 	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/framework/topotest"
@@ -27,9 +28,9 @@ func TestConformance(t *testing.T) {
 	connectortest.Sink{New: func(t *testing.T) (func(topo.Source[connectortest.Row]), func(*topotest.Sim) []connectortest.Row) {
 		d := newDatabase(t, "create table rows (id bigint, text text)")
 		return func(src topo.Source[connectortest.Row]) {
-				postgres.Write(src, "sink", postgres.Table{URL: d.url, Name: "rows"})
+				postgres.Write(src, "sink", postgres.Table{URL: d.URL, Name: "rows"})
 			}, func(*topotest.Sim) []connectortest.Row {
-				return query(d, "select * from rows", pgx.RowToStructByPos[connectortest.Row])
+				return postgrestest.Column[connectortest.Row](d.Schema, "select to_json(rows) from rows")
 			}
 	}}.Run(t)
 }
@@ -58,8 +59,8 @@ func TestUpsertsAndLettersSurviveFaults(t *testing.T) {
 				create table log (id int, n int check (n % 10 <> 9))`)
 			sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
 				rows := emit(b, items(300, 10))
-				postgres.Write(rows, "upsert", postgres.Table{URL: d.url, Name: "items", Key: []string{"id"}})
-				postgres.Write(rows, "insert", postgres.Table{URL: d.url, Name: "log"})
+				postgres.Write(rows, "upsert", postgres.Table{URL: d.URL, Name: "items", Key: []string{"id"}})
+				postgres.Write(rows, "insert", postgres.Table{URL: d.URL, Name: "log"})
 			}), topotest.Tasks(2), topotest.Small())
 			sim.Shake(rand.New(rand.NewPCG(seed, 1)), 2000)
 			sim.Advance(time.Minute)
@@ -85,7 +86,7 @@ func TestRejectedRowsGoAlone(t *testing.T) {
 	d := newDatabase(t, `create table t (id int primary key, code varchar(3), parent int references t deferrable initially deferred);
 		create function guard() returns trigger language plpgsql as $$begin if new.code = 'no' then raise 'vetoed'; end if; return new; end$$;
 		create trigger guard before insert on t for each row execute function guard()`)
-	sim := writing(t, postgres.Table{URL: d.url, Name: "t"}, []row{
+	sim := writing(t, postgres.Table{URL: d.URL, Name: "t"}, []row{
 		{1, "a", nil}, {1, "dup", nil}, {2, "long", nil}, {1 << 40, "big", nil}, {3, "b", new(1)}, {4, "c", new(99)},
 		{5, "no", nil}, {6, "\x00", nil}, {7, "\xff", nil}, {8, "d", nil},
 	})
@@ -104,7 +105,7 @@ func TestUpsertKeepsTheLastSoundRow(t *testing.T) {
 	d := newDatabase(t, `create table t (shop text, day int, n int check (n >= 0), note text default 'kept', unique (shop, day));
 		insert into t values ('a', 1, 0, 'mine')`)
 	a, b := new("a"), new("b")
-	sim := writing(t, postgres.Table{URL: d.url, Name: "t", Key: []string{"shop", "Day"}},
+	sim := writing(t, postgres.Table{URL: d.URL, Name: "t", Key: []string{"shop", "Day"}},
 		[]row{{a, 1, 1}, {b, 1, 1}, {a, 1, 2}, {a, 2, 5}, {b, 1, -1}, {nil, 1, 1}})
 	sim.Drain()
 	d.expect("select * from t order by 1, 2", "(a,1,2,mine)", "(a,2,5,kept)", "(b,1,1,kept)")
@@ -128,11 +129,11 @@ func TestTypes(t *testing.T) {
 		Nested         item
 		Took           time.Duration
 	}
-	d := newDatabase(t, `create type mood as enum ('glad'); set timezone = 'UTC';
+	d := newDatabase(t, `create type mood as enum ('glad');
 		create table t (serial int generated always as identity, at timestamptz, plain timestamp, day date, unit_price numeric(8,2), odd float8, small real,
 			exact numeric, uuid uuid, mood mood, fine bool, raw bytea, tags text[], doc jsonb, nested jsonb, took interval)`)
 	at := time.Date(2026, 4, 3, 1, 2, 3, 4000, time.FixedZone("", 7200))
-	writing(t, postgres.Table{URL: d.url + "&timezone=Asia/Tokyo", Name: "t"}, []row{{Stamps{at, at, at}, 12.5, math.Inf(1), 0.1, "12345678901234567890.5",
+	writing(t, postgres.Table{URL: d.URL + "&timezone=Asia/Tokyo", Name: "t"}, []row{{Stamps{at, at, at}, 12.5, math.Inf(1), 0.1, "12345678901234567890.5",
 		"00000000-0000-0000-0000-000000000001", "glad", true, 1, []byte{0, '\\'}, []string{"a\tb", "NULL"}, map[string]int{"k": 1}, item{1, 2}, 90 * time.Second}}).Drain()
 	d.expect("select serial, at, plain, day from t", `(1,"2026-04-02 23:02:03.000004+00","2026-04-02 23:02:03.000004",2026-04-02)`)
 	d.expect("select unit_price, odd, small, exact, uuid, mood, fine, took from t",
@@ -151,8 +152,8 @@ func TestTextAndNamesStayWhatTheyAre(t *testing.T) {
 		for _, text := range texts {
 			rows = append(rows, row{text})
 		}
-		writing(t, postgres.Table{URL: d.url, Name: `My "Table"`, Key: key}, rows).Drain()
-		got := query(d, `select "se""lect; --" from "My ""Table""" order by "se""lect; --" collate "C"`, pgx.RowTo[string])
+		writing(t, postgres.Table{URL: d.URL, Name: `My "Table"`, Key: key}, rows).Drain()
+		got := postgrestest.Column[string](d.Schema, `select "se""lect; --" from "My ""Table""" order by "se""lect; --" collate "C"`)
 		if fmt.Sprintf("%q", got) != fmt.Sprintf("%q", texts) {
 			t.Errorf("key %q: got %q, want %q", key, got, texts)
 		}
@@ -178,7 +179,7 @@ func TestRowsOfChangingShape(t *testing.T) {
 	sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
 		postgres.Write(emit(b, []format.Row{row("id,Unit price", 1, 2.5), row("doc,id", []any{1, "x"}, 2), row("id,colour", 3, "red"),
 			row("doc", nil), row("id,doc", 1, map[string]any{"a": true}), row("id,unit_price", 2, nil), row("id,doc", 4),
-		}).Codec(codec), "sink", postgres.Table{URL: d.url, Name: "t", Key: []string{"id"},
+		}).Codec(codec), "sink", postgres.Table{URL: d.URL, Name: "t", Key: []string{"id"},
 			Create: "create table t (id int primary key, unit_price numeric default 9, doc jsonb)"})
 	}), topotest.Tasks(4))
 	sim.Drain()
@@ -190,7 +191,7 @@ func TestRowsOfChangingShape(t *testing.T) {
 
 func TestView(t *testing.T) {
 	d := newDatabase(t, "create table t (id int, n int); create view v as select * from t where n < 2 with check option")
-	sim := writing(t, postgres.Table{URL: d.url, Name: "v"}, items(3, 3))
+	sim := writing(t, postgres.Table{URL: d.URL, Name: "v"}, items(3, 3))
 	sim.Drain()
 	d.expect("select * from t", "(0,0)", "(1,1)")
 	expectLetters(t, sim, "check option")
@@ -199,11 +200,11 @@ func TestView(t *testing.T) {
 func TestWrongSetupStops(t *testing.T) {
 	d := newDatabase(t, "create table t (id int, n int); create table narrow (id int)")
 	for want, table := range map[string]postgres.Table{
-		`there is no table "T"`: {URL: d.url, Name: "T"},
-		`there is no "N"`:       {URL: d.url, Name: "narrow"},
-		`there is no "nope"`:    {URL: d.url, Name: "t", Key: []string{"nope"}},
-		"no unique":             {URL: d.url, Name: "t", Key: []string{"id"}},
-		"syntax error":          {URL: d.url, Name: "u", Create: "create tabel u ()"},
+		`there is no table "T"`: {URL: d.URL, Name: "T"},
+		`there is no "N"`:       {URL: d.URL, Name: "narrow"},
+		`there is no "nope"`:    {URL: d.URL, Name: "t", Key: []string{"nope"}},
+		"no unique":             {URL: d.URL, Name: "t", Key: []string{"id"}},
+		"syntax error":          {URL: d.URL, Name: "u", Create: "create tabel u ()"},
 		"does not exist":        {URL: d.with(func(u *url.URL) { u.Path = "/no_such_database" }), Name: "t"},
 	} {
 		sim := writing(t, table, items(3, 3), topotest.MayFail())
@@ -249,8 +250,8 @@ func TestOutageIsWaitedFor(t *testing.T) {
 
 // halfDone returns a sink that has committed some rows and has more in hand.
 func halfDone(d *database, options ...topotest.Option) *topotest.Sim {
-	sim := writing(d.t, postgres.Table{URL: d.url, Name: "t"}, items(50, 50), options...)
-	for query(d, "select count(*) from t", pgx.RowTo[int])[0] < 10 {
+	sim := writing(d.t, postgres.Table{URL: d.URL, Name: "t"}, items(50, 50), options...)
+	for postgrestest.Column[int](d.Schema, "select count(*) from t")[0] < 10 {
 		sim.Step()
 		sim.Commit()
 	}
@@ -260,7 +261,7 @@ func halfDone(d *database, options ...topotest.Option) *topotest.Sim {
 func TestStaleRunnerIsFenced(t *testing.T) {
 	d := newDatabase(t, "create table t (id int, n int)")
 	sim := halfDone(d)
-	d.exec("update freshet_positions set epoch = epoch + 1000")
+	d.Exec("update freshet_positions set epoch = epoch + 1000")
 	sim.Advance(time.Minute)
 	d.expect("select count(*) from t", "(10)")
 }
@@ -271,7 +272,7 @@ func TestFrozenOwnerIsCutOff(t *testing.T) {
 			$$begin insert into names values (current_setting('application_name')); return null; end$$;
 		create trigger note after insert on t execute function note()`)
 	sim := halfDone(d)
-	frozen, err := pgx.Connect(t.Context(), d.url)
+	frozen, err := pgx.Connect(t.Context(), d.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -288,7 +289,7 @@ func TestFrozenOwnerIsCutOff(t *testing.T) {
 func TestRestoredDatabaseIsNoticed(t *testing.T) {
 	d := newDatabase(t, "create table t (id int, n int)")
 	sim := halfDone(d, topotest.MayFail())
-	d.exec(`update freshet_positions set position = position || '{"offset": 0, "index": 0}'`)
+	d.Exec(`update freshet_positions set position = position || '{"offset": 0, "index": 0}'`)
 	sim.Crash()
 	if sim.Drain(); sim.Err() == nil || !strings.Contains(sim.Err().Error(), "has lost rows") {
 		t.Errorf("got %v", sim.Err())
