@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/host"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/secret"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
 
@@ -47,7 +48,7 @@ type Config struct {
 func Run(ctx context.Context, config Config, topology *topo.Topology) (err error) {
 	built, err := topology.Build(topo.Options{Settings: config.Settings, Lookup: config.lookup, Tasks: config.Tasks})
 	options := host.Options{Prefix: cmp.Or(config.Prefix, plan.DefaultPrefix), Executors: config.Executors, Again: config.Again,
-		Embedded: len(config.Brokers) == 0, Log: cmp.Or(config.Log, slog.Default()), Runner: "embedded"}
+		Embedded: len(config.Brokers) == 0, Log: cmp.Or(config.Log, slog.Default()), Runner: "embedded", Secrets: new(secret.Keeper)}
 	if err = errors.Join(err, plan.CheckName("prefix", options.Prefix)); err != nil {
 		return err
 	}

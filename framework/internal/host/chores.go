@@ -19,6 +19,9 @@ const (
 
 func (h *Host) survey(ctx context.Context, c *plan.Component) error {
 	reads := *c.Reads
+	if from := h.meta.From; from != nil {
+		reads = plan.Topics{Names: reads.Names, Pattern: reads.Pattern, FromTime: *from}
+	}
 	// Where a first start begins matters only until every task has had one, and a group's offsets may expire after that.
 	if h.Board.Started(c.Name) {
 		reads = plan.Topics{Names: reads.Names, Pattern: reads.Pattern}
@@ -26,6 +29,13 @@ func (h *Host) survey(ctx context.Context, c *plan.Component) error {
 	layout, err := h.cluster.Survey(ctx, &reads, h.names.Prefix)
 	if err != nil {
 		return err
+	}
+	if replay := h.names.Replay(c.Name); h.latest.Load().Topics[replay] != "" {
+		letters, err := h.cluster.Survey(ctx, &plan.Topics{Names: []string{replay}}, "")
+		if err != nil {
+			return err
+		}
+		layout.Extents = append(layout.Extents, letters.Extents...)
 	}
 	// One broker that is behind must not make a topic pass for deleted.
 	if old := h.Board.Layout(c.Name); old != nil {
@@ -47,7 +57,13 @@ func (h *Host) survey(ctx context.Context, c *plan.Component) error {
 }
 
 func (h *Host) watchSources(ctx context.Context) {
-	for sleep(ctx, surveyPeriod) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(surveyPeriod):
+		case <-h.Board.SurveyWanted:
+		}
 		for _, c := range h.topology.Plan.Components {
 			if c.Reads == nil {
 				continue

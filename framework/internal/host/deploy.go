@@ -21,24 +21,16 @@ func (h *Host) deploy(ctx context.Context) error {
 	if err := h.checkUsersTopics(ctx); err != nil {
 		return err
 	}
-	if _, err := h.cluster.Ensure(ctx, kafka.Compacted, plan.Topic{Name: h.names.Meta(), Partitions: 1}); err != nil {
-		return err
-	}
-	stored, err := ReadMeta(ctx, h.cluster, h.names)
+	stored, err := OpenMeta(ctx, h.cluster, h.names)
 	if err != nil {
 		return err
 	}
 	generation := stored.Generation
-	switch finished := !stored.Finished.IsZero(); {
-	case finished && !h.options.Again:
-		return fmt.Errorf("topology %s ran to its end at %s: pass --again to run it from the beginning, and write its output again",
-			p.Name, stored.Finished.Format(time.RFC3339))
-	case finished || generation == 0:
+	if stored.Over() || generation == 0 {
 		generation++
-	default:
-		if err := stored.Plan.Admit(p); err != nil {
-			return err
-		}
+	}
+	if err := stored.Admit(p, h.options.Again || h.options.Submission.redoes(stored)); err != nil {
+		return err
 	}
 	proposals, err := newSchemas(p, stored)
 	if err != nil {
@@ -46,6 +38,9 @@ func (h *Host) deploy(ctx context.Context) error {
 	}
 	if generation != stored.Generation || !samePlan(stored.Plan, p) {
 		proposals = append(proposals, entry{Generation: generation, Plan: p})
+	}
+	if stored.Killed != nil && h.options.Submission == nil {
+		proposals = append(proposals, entry{Order: &Order{Start: true}})
 	}
 	if h.meta = stored; len(proposals) > 0 {
 		if err := writeMeta(ctx, h.cluster, h.names, proposals...); err != nil {
@@ -59,13 +54,48 @@ func (h *Host) deploy(ctx context.Context) error {
 			return err
 		}
 	}
-	if h.names.Generation = stored.Generation; h.meta.Generation > stored.Generation && len(stored.Topics) > 0 {
+	if h.names.Generation = stored.Generation; h.meta.Generation > stored.Generation && len(stored.Topics) > 0 && stored.Reset == nil {
 		if err := h.cluster.Delete(ctx, slices.Collect(maps.Keys(stored.Topics))...); err != nil {
 			h.log.Warn("the topics of the finished run could not be deleted", "error", err)
 		}
 	}
 	h.names.Generation = h.meta.Generation
 	return h.makeTopics(ctx)
+}
+
+// OpenMeta reads a topology's meta topic, which it makes if there is none.
+func OpenMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names) (*Meta, error) {
+	if _, err := ensure(ctx, cluster, kafka.Compacted, plan.Topic{Name: names.Meta(), Partitions: 1}); err != nil {
+		return nil, err
+	}
+	return ReadMeta(ctx, cluster, names)
+}
+
+// ensure makes the topics that are missing. Others may be an administrator's, so all have their settings checked.
+func ensure(ctx context.Context, cluster *kafka.Cluster, retention kafka.Retention, topics ...plan.Topic) (map[string]kafka.TopicInfo, error) {
+	found, err := cluster.Ensure(ctx, retention, topics...)
+	if err == nil {
+		err = cluster.CheckRetention(ctx, retention, slices.Sorted(maps.Keys(found))...)
+	}
+	if kafka.Forbidden(err) {
+		err = fmt.Errorf("%w\nThe plan command lists the topics to create beforehand, and the ACLs that a runner needs", err)
+	}
+	return found, err
+}
+
+// Admit says why a plan cannot be deployed over what is stored. A nil plan asks only whether the topology may run.
+func (m *Meta) Admit(p *plan.Plan, again bool) error {
+	switch {
+	case m.Reset == nil && !m.Finished.IsZero() && !again:
+		return fmt.Errorf("topology %s ran to its end at %s: pass --again to run it from the beginning, and write its output again",
+			m.Plan.Name, m.Finished.Format(time.RFC3339))
+	case m.Over() || m.Plan == nil || p == nil:
+		return nil
+	}
+	if err := m.Plan.Admit(p); err != nil {
+		return fmt.Errorf("%w\nUndo the change, or give up the stored state with the reset command", err)
+	}
+	return nil
 }
 
 func samePlan(a, b *plan.Plan) bool {
@@ -143,10 +173,17 @@ func (h *Host) makeTopics(ctx context.Context) error {
 		return lostTopic(name)
 	}
 	topics := h.topology.Plan.Topics(h.names)
-	if _, err := h.cluster.Ensure(ctx, kafka.Hourly, topics[0]); err != nil {
+	if _, err := ensure(ctx, h.cluster, kafka.Hourly, topics[0]); err != nil {
 		return err
 	}
-	found, err := h.cluster.Ensure(ctx, kafka.Trimmed, append(topics[1:], plan.Topic{Name: h.names.Dead(), Partitions: 1})...)
+	// An administrator may give dead letters a time limit.
+	if _, err := h.cluster.Ensure(ctx, kafka.Trimmed, plan.Topic{Name: h.names.Dead(), Partitions: 1}); err != nil {
+		return err
+	}
+	if err := h.cluster.CheckRetention(ctx, kafka.Hourly, h.names.Dead()); err != nil {
+		return err
+	}
+	found, err := ensure(ctx, h.cluster, kafka.Trimmed, topics[1:]...)
 	if err != nil {
 		return err
 	}

@@ -10,12 +10,14 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/secret"
 )
 
 // Options are the runner's part in how a topology is run.
@@ -25,7 +27,10 @@ type Options struct {
 	Executors int  // for each component that does not say; 0 follows the number of cores
 	Again     bool // start a finished job from the beginning
 	Embedded  bool
-	Log       *slog.Logger
+	// Submission is what a serving runner built the topology from.
+	Submission *Submission
+	Secrets    *secret.Keeper
+	Log        *slog.Logger
 }
 
 // A Host is a deployed topology.
@@ -35,7 +40,10 @@ type Host struct {
 	options  Options
 	log      *slog.Logger
 	names    plan.Names
-	meta     *Meta
+	meta     *Meta // as it was deployed
+	latest   atomic.Pointer[Meta]
+	left     atomic.Pointer[string] // set at the end, to the error if there was one
+	ordered  chan struct{}          // has a value when the orders have changed
 	Board    *engine.Board
 }
 
@@ -44,13 +52,14 @@ const deployPatience = 2 * time.Minute
 
 // Deploy checks a topology against what is stored for it, and makes its topics.
 func Deploy(ctx context.Context, cluster *kafka.Cluster, t *engine.Topology, o Options) (*Host, error) {
-	h := &Host{cluster: cluster, topology: t, options: o, log: o.Log.With("topology", t.Plan.Name),
+	h := &Host{cluster: cluster, topology: t, options: o, ordered: make(chan struct{}, 1), log: o.Log.With("topology", t.Plan.Name),
 		names: plan.Names{Prefix: o.Prefix, Topology: t.Plan.Name}, Board: engine.NewBoard(t.Plan, o.Runner)}
 	ctx, cancel := context.WithTimeout(ctx, deployPatience)
 	defer cancel()
 	if err := h.deploy(ctx); err != nil {
 		return nil, err
 	}
+	h.adopt(h.meta)
 	for _, c := range t.Plan.Components {
 		if c.Reads != nil {
 			if err := h.survey(ctx, c); err != nil {
@@ -63,6 +72,21 @@ func Deploy(ctx context.Context, cluster *kafka.Cluster, t *engine.Topology, o O
 
 // Names returns the names of the generation that was deployed.
 func (h *Host) Names() plan.Names { return h.names }
+
+// Ready returns nil if every task that this runner holds is running, and otherwise why not.
+func (h *Host) Ready() error {
+	for _, s := range h.Board.Statuses() {
+		if s.Runner != h.options.Runner || s.Phase == engine.Released {
+			continue
+		}
+		if s.Failure != nil {
+			return fmt.Errorf("%s: %s task %d is failing", h.names.Topology, s.Component, s.Task)
+		} else if s.Phase != engine.Running {
+			return fmt.Errorf("%s: %s task %d is %s", h.names.Topology, s.Component, s.Task, s.Phase)
+		}
+	}
+	return nil
+}
 
 // stopPatience is how long user code that ignores its context can hold up a stop. What it had not committed is done again later.
 const stopPatience = 8 * time.Second
@@ -81,6 +105,7 @@ func (h *Host) Run(ctx context.Context) (finished bool, err error) {
 	status := newPublisher(h)
 	choresDone.Go(func() { status.run(chores) })
 	choresDone.Go(func() { h.listen(chores) })
+	choresDone.Go(func() { h.obey(chores, stop) })
 	choresDone.Go(func() { h.watchSources(chores) })
 	choresDone.Go(func() { h.tidy(chores, stop) })
 
@@ -117,8 +142,11 @@ func (h *Host) Run(ctx context.Context) (finished bool, err error) {
 	}
 	last, cancel := context.WithTimeout(chores, 2*time.Second)
 	defer cancel()
-	status.publish(last, true)
-	if f, ok := errors.AsType[failure](context.Cause(running)); ok {
+	f, failed := errors.AsType[failure](context.Cause(running))
+	if h.left.Store(new("")); failed {
+		h.left.Store(new(h.options.Secrets.Redact(f.Error())))
+	}
+	if status.publish(last, true); failed {
 		return false, f.error
 	}
 	if !h.Board.Ended() {
@@ -146,7 +174,8 @@ func (h *Host) env(ctx context.Context) *engine.Env {
 		writes = append(writes, c.Writes...)
 	}
 	return &engine.Env{Topology: h.topology, Names: h.names, Deployment: h.meta.Deployment, Board: h.Board, Log: h.log, Now: time.Now,
-		MaxRecord: h.cluster.MaxRecords(ctx, writes...), Limits: engine.DefaultLimits(), GiveUp: h.options.Embedded,
+		MaxRecord: h.cluster.MaxRecords(ctx, writes...), Limits: engine.DefaultLimits(), GiveUp: h.options.Embedded && h.options.Submission == nil,
+		Redact: h.options.Secrets.Redact,
 		Schema: func(fingerprint uint64) (string, error) {
 			key := fmt.Sprintf("%016x", fingerprint)
 			if schema, ok := h.meta.Schemas[key]; ok {
@@ -171,7 +200,7 @@ func (h *Host) inputs(c *plan.Component) func(int) []log.Partition {
 	return func(task int) (partitions []log.Partition) {
 		if c.Reads != nil {
 			for _, x := range h.Board.Layout(c.Name).Extents {
-				if int(x.Index)%c.Tasks == task {
+				if int(x.Index)%c.Tasks == task && x.Topic != h.names.Replay(c.Name) {
 					partitions = append(partitions, x.Partition)
 				}
 			}

@@ -6,8 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
+	"slices"
 	"time"
 
+	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
@@ -27,6 +30,7 @@ type entry struct {
 	Topics   map[string]string `json:"topics,omitempty"` // created, with their ids
 	Finished time.Time         `json:"finished,omitzero"`
 	Schema   *Schema           `json:"schema,omitempty"`
+	Order    *Order            `json:"order,omitempty"`
 }
 
 // A Schema is that of an edge's frames, and of the tuples in them.
@@ -44,14 +48,34 @@ type Meta struct {
 	Topics     map[string]string
 	Finished   time.Time
 	Schemas    map[string]Schema // by fingerprint, in hex
+	// From is where this generation's sources began, if a reset chose that. The zero time is the start.
+	From *time.Time
+	// Reset is set once the generation has been given up, and is the next one's From.
+	Reset *time.Time
+	Skips []engine.Skip
+	Wishes
+
+	read int64 // the offset after the last entry
 }
+
+func (m *Meta) clone() *Meta {
+	c := *m
+	c.Topics, c.Schemas, c.Skips = maps.Clone(m.Topics), maps.Clone(m.Schemas), slices.Clone(m.Skips)
+	return &c
+}
+
+// Over reports whether the generation will never run again.
+func (m *Meta) Over() bool { return !m.Finished.IsZero() || m.Reset != nil }
 
 func (m *Meta) apply(e entry) {
 	switch {
 	case e.Schema != nil:
 		m.Schemas[e.Schema.Fingerprint] = *e.Schema
+	case e.Order != nil:
+		m.obey(e.Order, e.Generation)
 	case e.Plan != nil && e.Generation == m.Generation+1:
-		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas}
+		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas,
+			From: m.Reset, Wishes: m.Wishes}
 	case e.Generation != m.Generation || m.Plan == nil:
 	case e.Plan != nil && m.Plan.Admit(e.Plan) == nil:
 		m.Plan = e.Plan
@@ -62,25 +86,50 @@ func (m *Meta) apply(e entry) {
 	}
 }
 
+func (m *Meta) take(r *log.Record) error {
+	var e entry
+	if err := json.Unmarshal(r.Value, &e); err != nil || e.Version == 0 {
+		return fmt.Errorf("%s offset %d: something other than Freshet wrote this record", r.Topic, r.Offset)
+	}
+	if e.Version > metaVersion || e.Plan != nil && e.Plan.Version > plan.Version {
+		return fmt.Errorf("%s offset %d: the record has a newer format than this runner reads", r.Topic, r.Offset)
+	}
+	m.apply(e)
+	m.read = r.Offset + 1
+	return nil
+}
+
 // ReadMeta reads a topology's meta topic to its present end.
 func ReadMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names) (*Meta, error) {
 	m := &Meta{Schemas: map[string]Schema{}}
 	var bad error
 	err := cluster.Scan(ctx, names.Meta(), func(r *log.Record) bool {
-		var e entry
-		if err := json.Unmarshal(r.Value, &e); err != nil || e.Version == 0 {
-			bad = fmt.Errorf("%s offset %d: something other than Freshet wrote this record", r.Topic, r.Offset)
-		} else if e.Version > metaVersion || e.Plan != nil && e.Plan.Version > plan.Version {
-			bad = fmt.Errorf("%s offset %d: the record has a newer format than this runner reads", r.Topic, r.Offset)
-		} else {
-			m.apply(e)
-		}
+		bad = m.take(r)
 		return bad == nil
 	})
 	if bad != nil {
 		return nil, bad
 	}
 	return m, err
+}
+
+// FollowMeta calls see each time the meta topic adds something to what was read, until ctx ends or there is an error.
+func FollowMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names, read *Meta, see func(*Meta)) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	m := read.clone()
+	err := cluster.Follow(ctx, names.Meta(), math.MaxInt32, func(r *log.Record, current bool) {
+		if r == nil || r.Offset < m.read || ctx.Err() != nil {
+			return
+		}
+		if err := m.take(r); err != nil {
+			fail(err)
+		} else if current {
+			see(m.clone())
+		}
+	})
+	fail(err)
+	return context.Cause(ctx)
 }
 
 func writeMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names, entries ...entry) error {

@@ -84,8 +84,10 @@ func (c *Cluster) Ensure(ctx context.Context, retention Retention, topics ...pla
 				missing[t.Partitions] = append(missing[t.Partitions], t.Name)
 			} else if info.Partitions < t.Partitions {
 				if short = true; !asked {
-					if _, err := c.admin.UpdatePartitions(ctx, t.Partitions, t.Name); err != nil {
-						return nil, fmt.Errorf("add partitions to topic %s: %w", t.Name, err)
+					// Another runner may have added them meanwhile.
+					grown, err := c.admin.UpdatePartitions(ctx, t.Partitions, t.Name)
+					if err = errors.Join(err, grown.Error()); err != nil && !errors.Is(err, kerr.InvalidPartitions) {
+						return nil, fmt.Errorf("topic %s has %d partitions and needs %d: %w", t.Name, info.Partitions, t.Partitions, err)
 					}
 				}
 			}

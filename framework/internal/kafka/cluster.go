@@ -3,12 +3,14 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -20,6 +22,7 @@ type Config struct {
 	Compression string
 	// Embedded is set for the broker inside this process, which lives no longer than its members and answers at once.
 	Embedded bool
+	Security Security
 }
 
 // A Cluster is a runner's connection for all that is not a task's own reading and writing. Any goroutine may use it.
@@ -50,7 +53,11 @@ func Connect(ctx context.Context, config Config) (*Cluster, error) {
 		kgo.MetadataMinAge(20 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(10*time.Millisecond<<min(max(tries-1, 0), 10), time.Second) }),
 	}}
-	var err error
+	secure, err := config.Security.options()
+	if err != nil {
+		return nil, err
+	}
+	c.options = append(c.options, secure...)
 	if c.client, err = c.newClient(kgo.ProducerLinger(0)); err != nil {
 		return nil, fmt.Errorf("brokers %s: %w", strings.Join(config.Brokers, ","), err)
 	}
@@ -82,7 +89,7 @@ func (c *Cluster) greet(ctx context.Context) error {
 		if ctx.Err() == nil || cause == nil {
 			cause = err
 		}
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || errors.Is(err, kerr.SaslAuthenticationFailed) {
 			return cause
 		}
 	}

@@ -40,6 +40,12 @@ func (n Names) Edge(edge string) string { return n.Scope() + "edge." + edge }
 // Changelog is the topic of a component's state and checkpoints.
 func (n Names) Changelog(component string) string { return n.Scope() + "state." + component }
 
+// Replay is the topic that brings a source's dead letters back to it.
+func (n Names) Replay(source string) string { return n.Scope() + "replay." + source }
+
+// Runners is the topic on which serving runners announce themselves. It belongs to no topology.
+func (n Names) Runners() string { return n.Prefix + ".runners" }
+
 // Group is the consumer group of a component's executors.
 func (n Names) Group(component string) string { return n.Scope() + component }
 
