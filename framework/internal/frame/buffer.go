@@ -57,7 +57,8 @@ func (b *Buffer) Rewind(p Point) {
 		if cap(b.open.data) == Target {
 			blocks.Put((*[Target]byte)(b.open.data[:Target]))
 		}
-		b.open, b.full = b.full[n-1], slices.Delete(b.full, n-1, n)
+		b.open = b.full[n-1]
+		b.full = slices.Delete(b.full, n-1, n)
 	}
 	b.open.data, b.now = b.open.data[:p.size-b.open.from.size], p
 }

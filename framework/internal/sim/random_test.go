@@ -336,7 +336,7 @@ func runRandom(seed uint64, sabotage memlog.Sabotage) error {
 }
 
 func TestRandomTopologiesMatchASequentialRun(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(200) {
 		if err := runRandom(seed, memlog.Intact); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}

@@ -218,7 +218,7 @@ func (c *Cluster) Drain() {
 		c.Gossip()
 		quiet++
 		for _, x := range c.executors() {
-			_, busy := c.work(x, 1000)
+			_, busy := c.work(x, max(1000, c.Log.FetchSize))
 			if c.commit(x) || busy || x.conn != nil && x.conn.Heartbeat() {
 				quiet = 0
 			}
