@@ -1,11 +1,11 @@
 package file
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -32,7 +32,10 @@ type follower[T any] struct {
 	lastID *topo.Value[int64]
 
 	sightings map[string]sighting
+	firstScan time.Time
+	lastScan  time.Time
 	nextScan  time.Time
+	putOff    bool    // the round has left a file to settle
 	visits    []visit // what is left of the round
 	in        *input  // of the first
 	batch     batch[T]
@@ -80,7 +83,7 @@ func (r *follower[T]) Next(ctx context.Context, out topo.Out[T]) error {
 			r.in, r.batch.reader = nil, nil
 		}
 	}
-	if len(r.visits) == 0 {
+	if len(r.visits) == 0 && r.sightings != nil && (!r.putOff || r.lastScan.Sub(r.firstScan) >= settleTime) {
 		r.task.ReleaseWatermark()
 	}
 	return nil
@@ -97,7 +100,7 @@ func (r *follower[T]) scan() error {
 	for i := range listed {
 		listed[i].path = filepath.Clean(listed[i].path)
 	}
-	s := &survey{ctx: r.task.Context(), listed: listed, folders: map[string][]entry{}, claimed: map[string]bool{}}
+	s := &survey{ctx: r.task.Context(), listed: listed, claimed: map[string]bool{}}
 	found := map[int64]*entry{}
 	for _, find := range []func(*trail) (*entry, error){s.unmoved, s.renamed, s.copied} {
 		for id, t := range r.trails.All() {
@@ -108,8 +111,17 @@ func (r *follower[T]) scan() error {
 			}
 		}
 	}
+	r.plan(s, found)
+	return nil
+}
+
+// plan lays out a round, given the file that each trail was found in.
+func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 	// The engine's rest between calls is enough for a few files. Many take a while to look at.
-	r.nextScan = r.task.Now().Add(time.Duration(len(listed)/100) * 50 * time.Millisecond)
+	if r.lastScan, r.putOff = r.task.Now(), false; r.sightings == nil {
+		r.firstScan = r.lastScan
+	}
+	r.nextScan = r.lastScan.Add(time.Duration(len(s.listed)/100) * 50 * time.Millisecond)
 	before := r.sightings
 	r.sightings = map[string]sighting{}
 	families := map[string]bool{}
@@ -119,7 +131,7 @@ func (r *follower[T]) scan() error {
 			r.revisit(r.sight(*e, id, before), t)
 			continue
 		}
-		if _, replaced := slices.BinarySearchFunc(listed, t.Path, func(e entry, path string) int { return cmp.Compare(e.path, path) }); replaced && !s.claimed[t.Path] {
+		if _, err := os.Stat(t.Path); err == nil && !s.claimed[t.Path] {
 			r.task.Log().Warn("a file was cut short or replaced, and is read from its beginning", "file", t.Path, "line", t.At.Line)
 		}
 		if t.Read == (stamp{}) || t.Waiting {
@@ -127,7 +139,7 @@ func (r *follower[T]) scan() error {
 		}
 		r.trails.Delete(id)
 	}
-	for _, e := range listed {
+	for _, e := range s.listed {
 		if s.claimed[e.path] || e.Size() == 0 {
 			continue
 		}
@@ -135,19 +147,20 @@ func (r *follower[T]) scan() error {
 		name := family(e.path)
 		if v := r.sight(e, 0, before); name == e.path || !families[name] || v.quiet >= settleTime {
 			r.visits = append(r.visits, v)
+		} else {
+			r.putOff = true
 		}
 	}
 	slices.SortStableFunc(r.visits, func(a, b visit) int { return a.ModTime().Compare(b.ModTime()) })
-	return nil
 }
 
 func (r *follower[T]) sight(e entry, id int64, before map[string]sighting) visit {
 	s, ok := before[e.path]
 	if !ok || s.stamp != e.stamp() {
-		s = sighting{stamp: e.stamp(), since: r.task.Now()}
+		s = sighting{stamp: e.stamp(), since: r.lastScan}
 	}
 	r.sightings[e.path] = s
-	quiet := r.task.Now().Sub(s.since)
+	quiet := r.lastScan.Sub(s.since)
 	return visit{entry: e, id: id, quiet: quiet, whole: quiet >= r.finishAfter}
 }
 
@@ -190,6 +203,7 @@ func (r *follower[T]) read(v *visit, out topo.Out[T]) (said, over bool, err erro
 		o := format.ReadOptions{From: t.At}
 		if r.in.packed || !r.format.Traits().Follow {
 			if v.whole = v.quiet >= settleTime; !v.whole {
+				r.putOff = true
 				return false, true, nil
 			}
 		} else if o.Follow = !v.whole; r.format.Traits().Split {

@@ -197,7 +197,9 @@ func TestAChangeUnderAStoredPositionIsNoticed(t *testing.T) {
 func TestUnsortedRowsAreLateOnlyIfSaidToBeSorted(t *testing.T) {
 	rows := numbered(4000)
 	slices.Reverse(rows)
-	path := save(t.TempDir()+"/in", encode(formats["json"], rows))
+	path := t.TempDir()
+	save(path+"/a", encode(formats["json"], rows[:3000]))
+	save(path+"/b.gz", packed(encode(formats["json"], rows[3000:])))
 	late := func(options ...file.ReadOption) (n int) {
 		sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
 			in := file.Read(b, "in", path, formats["json"], options...).EventTime(func(r row) time.Time { return time.Unix(r.ID*60, 0) })
@@ -214,7 +216,7 @@ func TestUnsortedRowsAreLateOnlyIfSaidToBeSorted(t *testing.T) {
 			sim.Step()
 		}
 		sim.Crash()
-		sim.Drain()
+		sim.Advance(time.Minute)
 		return n
 	}
 	if finite, following, sorted := late(), late(file.Follow()), late(file.Sorted()); finite+following > 0 || sorted == 0 {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 
 	"github.com/freshet-stream/freshet/connectors/format"
 )
@@ -64,8 +64,11 @@ func family(path string) string {
 type survey struct {
 	ctx     context.Context
 	listed  []entry
-	folders map[string][]entry
 	claimed map[string]bool
+
+	indexed  map[string]bool // folders
+	byInode  map[int64][]entry
+	byFamily map[string][]entry
 }
 
 // unmoved returns the trail's file if it is still under the same name.
@@ -75,45 +78,59 @@ func (s *survey) unmoved(t *trail) (*entry, error) {
 		return nil, ignoreMissing(err)
 	}
 	e := entry{t.Path, info}
-	if e.inode() == t.Inode && e.stamp() == t.Read {
+	if e.inode() != t.Inode {
+		return nil, nil
+	}
+	if e.stamp() == t.Read {
 		s.claimed[e.path] = true
 		return &e, nil
 	}
-	return s.claim(t, []entry{e}, func(e entry) bool { return e.inode() == t.Inode })
+	return s.claim(t, []entry{e}, math.MinInt64)
 }
 
 // renamed looks for the trail's file under another name.
 func (s *survey) renamed(t *trail) (*entry, error) {
-	return s.search(t, func(e entry) bool { return e.inode() == t.Inode })
+	if err := s.index(filepath.Dir(t.Path)); err != nil {
+		return nil, err
+	}
+	return s.claim(t, s.byInode[t.Inode], math.MinInt64)
 }
 
-// copied looks for a copy of the trail's file, packed or not. One from before the last read is from an earlier rotation.
+// copied looks, after renamed, for a copy of the trail's file, packed or not. One from before the last read is from an
+// earlier rotation.
 func (s *survey) copied(t *trail) (*entry, error) {
-	name := family(t.Path)
-	return s.search(t, func(e entry) bool { return e.stamp().Modified >= t.Seen && family(e.path) == name })
+	return s.claim(t, s.byFamily[family(t.Path)], t.Seen)
 }
 
-// search looks beside the file's old name as well as at the listed files, since rotation may take it out of the pattern.
-func (s *survey) search(t *trail, likely func(entry) bool) (*entry, error) {
-	dir := filepath.Dir(t.Path)
-	if _, ok := s.folders[dir]; !ok {
-		children, err := os.ReadDir(dir)
-		if ignoreMissing(err) != nil {
-			return nil, err
-		}
-		s.folders[dir] = nil
-		for _, child := range children {
-			if info, err := child.Info(); err == nil && info.Mode().IsRegular() {
-				s.folders[dir] = append(s.folders[dir], entry{filepath.Join(dir, child.Name()), info})
-			}
+// index takes in a folder's files as well as the listed ones, since rotation may take a file out of the pattern.
+func (s *survey) index(dir string) error {
+	add := func(e entry) {
+		name := family(e.path)
+		s.byInode[e.inode()], s.byFamily[name] = append(s.byInode[e.inode()], e), append(s.byFamily[name], e)
+	}
+	if s.indexed == nil {
+		s.indexed, s.byInode, s.byFamily = map[string]bool{}, map[int64][]entry{}, map[string][]entry{}
+		for _, e := range s.listed {
+			add(e)
 		}
 	}
-	return s.claim(t, slices.Concat(s.listed, s.folders[dir]), likely)
+	if s.indexed[dir] {
+		return nil
+	}
+	s.indexed[dir] = true
+	children, err := os.ReadDir(dir)
+	for _, child := range children {
+		if info, err := child.Info(); err == nil && info.Mode().IsRegular() {
+			add(entry{filepath.Join(dir, child.Name()), info})
+		}
+	}
+	return ignoreMissing(err)
 }
 
-func (s *survey) claim(t *trail, candidates []entry, likely func(entry) bool) (*entry, error) {
+// claim returns the first free candidate, modified at or after a time, that holds what the trail has read.
+func (s *survey) claim(t *trail, candidates []entry, since int64) (*entry, error) {
 	for _, e := range candidates {
-		if s.claimed[e.path] || !likely(e) {
+		if s.claimed[e.path] || e.stamp().Modified < since {
 			continue
 		}
 		in, err := openInput(s.ctx, e.path)

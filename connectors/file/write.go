@@ -97,6 +97,9 @@ type draft[T any] struct {
 }
 
 func newSink[T any](t *topo.Task, f format.Stream[T], o writeOptions) (*sink[T], error) {
+	if t.TasksOf(t.Component()) == 0 {
+		return nil, topo.Fatal(errors.New("a file sink cannot be chained, since a row that is written cannot be undone: use topo.Forward"))
+	}
 	s := &sink[T]{writeOptions: o, task: t, format: f, open: map[string]*draft[T]{}, folder: time.Unix(0, 0).UTC().Format(o.layout)}
 	t.BeforeCommit(s.seal)
 	t.Cleanup(s.discard)

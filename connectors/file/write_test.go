@@ -173,3 +173,9 @@ func TestAFileThatIsRemovedBeforeItIsPublishedIsReported(t *testing.T) {
 		t.Errorf("dead letters %q", sim.DeadLetters())
 	}
 }
+
+func TestAChainedSinkIsRefused(t *testing.T) {
+	wantError(t, topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
+		file.Write(b, "out", topo.Chain(generator.Values(b, "in", "a")), t.TempDir(), format.Text())
+	}), topotest.MayFail()), "cannot be chained")
+}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/freshet-stream/freshet/connectors/console"
 	"github.com/freshet-stream/freshet/connectors/file"
 	"github.com/freshet-stream/freshet/connectors/format"
@@ -31,9 +33,9 @@ func lines(b *topo.Builder) topo.Source[string] {
 	return generator.Values(b, "lines", "The snow melts and the river rises.", "The river runs to the sea.")
 }
 
-// split emits each run of letters and digits, in lower case.
+// split emits each run of letters and digits, in lower case. NFC joins an accent that is stored apart to its letter.
 func split(_ context.Context, line string, out topo.Out[string]) error {
-	for word := range strings.FieldsFuncSeq(line, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	for word := range strings.FieldsFuncSeq(norm.NFC.String(line), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 		out.Emit(strings.ToLower(word))
 	}
 	return nil

@@ -30,7 +30,7 @@ func captureStdout(t *testing.T) func() []string {
 
 func TestCountsSurviveACrash(t *testing.T) {
 	input := filepath.Join(t.TempDir(), "input.txt")
-	if err := os.WriteFile(input, []byte(strings.Repeat("Été, été: it's 42!\r\n\n", 1500)+"ÉTÉ"), 0o600); err != nil {
+	if err := os.WriteFile(input, []byte(strings.Repeat("Été, été: it's 42!\r\n\n", 1500)+"E\u0301TÉ"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	printed := captureStdout(t)
