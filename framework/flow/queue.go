@@ -34,7 +34,7 @@ func (q *queue[T]) hold() {
 func (q *queue[T]) push(v T) {
 	at, watermark := q.task.Millis()
 	q.tuples.Append(v)
-	q.times.Append(arrival{at, watermark})
+	q.times.Append(arrival{at, min(at, watermark)})
 	q.hold()
 }
 
