@@ -99,3 +99,9 @@ func asFirstRead(r *log.Record) *log.Record {
 	return &log.Record{Key: r.Key, Value: r.Value, Timestamp: r.Timestamp, Headers: r.Headers[min(3, len(r.Headers)):],
 		Topic: Header(r, HeaderReplayTopic), Partition: int32(partition), Offset: offset}
 }
+
+// InputHeaders returns the headers that a dead letter's record had as input.
+func InputHeaders(letter *log.Record) []log.Header {
+	own := []string{HeaderGeneration, HeaderComponent, HeaderTask, HeaderOrigin, HeaderCause, HeaderInput, HeaderFingerprint, HeaderSchema, HeaderTime, HeaderFullSize}
+	return slices.DeleteFunc(slices.Clone(letter.Headers), func(h log.Header) bool { return slices.Contains(own, h.Key) })
+}

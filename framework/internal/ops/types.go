@@ -65,6 +65,7 @@ const (
 	Stopped  State = "stopped" // not submitted, and no runner runs it
 	Failed   State = "failed"  // an error stopped its runners
 	Finished State = "finished"
+	Unknown  State = "unknown" // in a list, for one that cannot be read
 )
 
 // A Summary is a topology's line in a list.
