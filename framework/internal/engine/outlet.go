@@ -176,6 +176,10 @@ func (o *Outlet[T]) plot(v T, direct int, trace func(string, int)) [][]int {
 	if o.queue != nil {
 		routers = o.queue.routers
 	}
+	return plotWith(routers, v, direct, trace)
+}
+
+func plotWith[T any](routers []router[T], v T, direct int, trace func(string, int)) [][]int {
 	targets := make([][]int, len(routers))
 	for i := range routers {
 		r := &routers[i]
