@@ -20,6 +20,8 @@ const (
 	firstRetry, longestRetry = 250 * time.Millisecond, 30 * time.Second
 	// Input pauses while this many tuples wait for room with the child.
 	maxQueued = 1024
+	// busyCommitPeriod is how often a task commits while its child is behind.
+	busyCommitPeriod = 500 * time.Millisecond
 	// After this many children in a row have died with no tuple done or to blame, the task itself fails.
 	maxFruitless = 3
 )
@@ -41,24 +43,30 @@ type bolt struct {
 
 func (c *Component) openBolt(t *topo.Task) (*bolt, error) {
 	b := &bolt{task: t, spec: &c.spec, handshake: c.handshake(t), emitter: c.newEmitter(t), ledger: openLedger(t)}
-	if err := b.start(); err != nil {
-		return nil, err
-	}
 	b.alarm = time.AfterFunc(reviewPeriod, t.Wake)
 	t.Cleanup(func() {
-		b.alarm.Stop()
-		b.feed.stop(exitGrace)
+		if b.alarm.Stop(); b.feed != nil {
+			b.feed.stop(exitGrace)
+		}
 	})
+	t.Wake() // starts the child, once the streams are connected
 	b.regulate()
 	return b, nil
 }
 
 // start starts a child, and queues for it every tuple that is not waiting for a retry.
 func (b *bolt) start() error {
-	child, err := startChild(b.spec, b.task.Log(), b.handshake, b.task.Wake)
+	child, err := startChild(b.spec, b.task.Log(), b.handshake)
 	if err != nil {
 		return err
 	}
+	prepare := b.emitter.preparer()
+	go child.read(b.task.Wake, func(m *message) ([]byte, error) {
+		if err := checkEncodable(m); err != nil {
+			return nil, err
+		}
+		return prepare(m)
+	})
 	b.feed = &feed{child: child, runSize: 1, given: map[int64]*held{}, heard: time.Now()}
 	b.queue = b.ledger.inOrder(func(h *held) bool { return h.due.IsZero() })
 	return nil
@@ -96,7 +104,7 @@ func (b *bolt) regulate() {
 
 // tick goes ahead of the queue, and whatever the limits, since it may be what makes the child ack.
 func (b *bolt) tick(context.Context, time.Time, topo.Out[tuple.Row]) error {
-	if f := b.feed; f.greeted && !slices.ContainsFunc(f.runs, func(r run) bool { return r.tick }) {
+	if f := b.feed; f != nil && f.greeted && !slices.ContainsFunc(f.runs, func(r run) bool { return r.tick }) {
 		f.put(fmt.Appendf(nil, `{"comp":"__system","stream":"__tick","task":-1,"tuple":[%v]}`, b.spec.Tick.Seconds()))
 		f.begin(run{tick: true}, time.Now())
 		b.task.Wake()
@@ -106,13 +114,24 @@ func (b *bolt) tick(context.Context, time.Time, topo.Out[tuple.Row]) error {
 
 // Execute is the wakeup.
 func (b *bolt) Execute(_ context.Context, _ topo.None, out topo.Out[tuple.Row]) error {
-	b.emitter.useDefault(out)
+	if b.feed == nil {
+		b.emitter.useDefault(out)
+		if err := b.start(); err != nil {
+			return err
+		}
+	}
 	if fault := b.exchange(); fault != nil {
 		if err := b.replace(fault); err != nil {
 			return err
 		}
 	}
 	b.regulate()
+	// With input waiting, the engine would commit without a break, and each commit would store every tuple in flight.
+	var commitAt time.Time
+	if len(b.queue) > 0 && time.Since(b.ledger.saved) < busyCommitPeriod {
+		commitAt = b.task.Now().Add(busyCommitPeriod)
+	}
+	b.task.DelayCommit(commitAt)
 	// A child may emit after its last ack, so the task does not end before the child has read past its tuples.
 	if held := b.ledger.byTime; len(held) > 0 {
 		b.task.HoldWatermark(time.UnixMilli(held[0].Time))
@@ -125,22 +144,13 @@ func (b *bolt) Execute(_ context.Context, _ topo.None, out topo.Out[tuple.Row]) 
 // exchange takes in what the child has said, and gives it more. An error is the child's fault.
 func (b *bolt) exchange() error {
 	f, now := b.feed, time.Now()
-	for range cap(f.inbox) + 1 {
-		var batch []message
-		open := true
-		select {
-		case batch, open = <-f.inbox:
-		default:
-		}
-		if !open {
-			return f.readErr
-		}
-		for i := range batch {
-			if err := b.handle(&batch[i], now); err != nil {
-				return err
-			}
-			f.heard = now
-		}
+	messages, fault := f.inbox.take()
+	for i := range messages {
+		b.handle(&messages[i], now)
+		f.heard = now
+	}
+	if fault != nil {
+		return fault
 	}
 	if err := b.review(now); err != nil {
 		return err
@@ -149,7 +159,7 @@ func (b *bolt) exchange() error {
 	return f.flush()
 }
 
-func (b *bolt) handle(m *message, now time.Time) error {
+func (b *bolt) handle(m *message, now time.Time) {
 	f := b.feed
 	f.said++
 	switch m.command {
@@ -160,7 +170,7 @@ func (b *bolt) handle(m *message, now time.Time) error {
 			f.begin(run{}, now)
 		}
 	case "emit":
-		return b.emit(m)
+		b.emit(m)
 	case "ack":
 		if h := f.find(m.id); h != nil {
 			b.finish(h)
@@ -185,14 +195,10 @@ func (b *bolt) handle(m *message, now time.Time) error {
 			}
 		}
 	}
-	return nil
 }
 
 // emit gives a tuple the latest event time of its anchors or, with none, that of the tuple that the child is at.
-func (b *bolt) emit(m *message) (err error) {
-	if err := checkEncodable(m); err != nil {
-		return err
-	}
+func (b *bolt) emit(m *message) {
 	var anchor *held
 	for _, id := range m.anchors {
 		if h := b.feed.find(id); h != nil && (anchor == nil || h.Time > anchor.Time) {
@@ -206,12 +212,7 @@ func (b *bolt) emit(m *message) (err error) {
 	if anchor != nil {
 		at = time.UnixMilli(anchor.Time)
 	}
-	b.task.WithEventTime(at, func() {
-		var answer []byte
-		answer, err = b.emitter.emit(m)
-		b.feed.out = append(b.feed.out, answer...)
-	})
-	return err
+	b.task.WithEventTime(at, func() { b.emitter.emit(m) })
 }
 
 func (b *bolt) finish(h *held) {

@@ -19,8 +19,6 @@ import (
 const (
 	// exitGrace is how long a child gets to exit by itself.
 	exitGrace = 500 * time.Millisecond
-	// gatherPause lets a bolt's output collect, since being woken for each message would slow both sides down.
-	gatherPause = time.Millisecond
 	// maxUnread bounds what waits for a child that does not read.
 	maxUnread = 128 << 20
 	// stderrKept is how much of the end of standard error goes into an error.
@@ -29,9 +27,7 @@ const (
 
 // A child is one run of a component's command. Its own goroutines do all that could block.
 type child struct {
-	// inbox brings its messages. It is closed, after readErr is set, when there will be no more.
-	inbox   chan []message
-	readErr error
+	inbox inbox
 
 	log            *slog.Logger
 	cmd            *exec.Cmd
@@ -49,14 +45,14 @@ type child struct {
 
 	mu        sync.Mutex
 	unwritten []byte
+	writing   bool // the writer has bytes that must go first
 	tail      []byte
 	lastError string
 }
 
-// startChild starts the command and sends the handshake. If there is a notify, it is called after each change to the inbox,
-// and messages that need no answer may wait a moment for others.
-func startChild(spec *Spec, log *slog.Logger, handshake map[string]any, notify func()) (*child, error) {
-	c := &child{inbox: make(chan []message, 8), log: log, toWrite: make(chan struct{}, 1),
+// startChild starts the command and sends the handshake. The caller then starts read.
+func startChild(spec *Spec, log *slog.Logger, handshake map[string]any) (*child, error) {
+	c := &child{inbox: inbox{emptied: make(chan struct{}, 1)}, log: log, toWrite: make(chan struct{}, 1),
 		exited: make(chan struct{}), stderrEnded: make(chan struct{}), stopping: make(chan struct{})}
 	c.cmd = exec.Command(spec.Command[0], spec.Command[1:]...)
 	c.cmd.Dir = spec.Dir
@@ -67,7 +63,6 @@ func startChild(spec *Spec, log *slog.Logger, handshake map[string]any, notify f
 	}
 	go c.write()
 	go c.copyStderr()
-	go c.read(notify)
 	return c, nil
 }
 
@@ -88,7 +83,7 @@ func (c *child) start(handshake map[string]any) (err error) {
 	var in, out, errOut *os.File
 	var errs [3]error
 	in, c.stdin, errs[0] = os.Pipe()
-	c.stdout, out, errs[1] = os.Pipe()
+	c.stdout, out, errs[1] = outputPipe()
 	c.stderr, errOut, errs[2] = os.Pipe()
 	defer closeAll(in, out, errOut)
 	if err := errors.Join(errs[:]...); err != nil {
@@ -140,59 +135,39 @@ func (c *child) send(data []byte) error {
 	if len(c.unwritten) > maxUnread {
 		return errors.New("it does not read its input")
 	}
-	c.unwritten = append(c.unwritten, data...)
-	select {
-	case c.toWrite <- struct{}{}:
-	default:
+	if !c.writing {
+		data = data[tryWrite(c.stdin, data):]
+	}
+	if len(data) > 0 {
+		c.unwritten, c.writing = append(c.unwritten, data...), true
+		signal(c.toWrite)
 	}
 	return nil
 }
 
-func (c *child) write() {
-	var data []byte
-	for {
-		select {
-		case <-c.stopping:
-			return
-		case <-c.toWrite:
-		}
-		c.mu.Lock()
-		data, c.unwritten = c.unwritten, data[:0]
-		c.mu.Unlock()
-		if _, err := c.stdin.Write(data); err != nil {
-			return // it shows as the end of the child's output, or as silence
-		}
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
-func (c *child) read(notify func()) {
-	gather := notify != nil
-	if notify == nil {
-		notify = func() {}
-	}
-	defer notify()
-	defer close(c.inbox)
-	r, lastAsked := newReader(c.stdout), time.Time{}
-	for c.readErr == nil {
-		var batch []message
-		size := 0
-		for more := true; more; more = r.ready() {
-			m, err := r.next()
-			if c.readErr = err; err != nil {
-				break
+// write sends what did not fit in the pipe at once.
+func (c *child) write() {
+	var data []byte
+	for {
+		c.mu.Lock()
+		data, c.unwritten = c.unwritten, data[:0]
+		c.writing = len(data) > 0
+		c.mu.Unlock()
+		if len(data) == 0 {
+			select {
+			case <-c.stopping:
+				return
+			case <-c.toWrite:
 			}
-			if c.report(&m); m.wantTasks {
-				lastAsked = time.Now()
-			}
-			batch, size = append(batch, m), size+m.size
-		}
-		select {
-		case c.inbox <- batch:
-			notify()
-		case <-c.stopping:
-		}
-		if gather && size < 16<<10 && time.Since(lastAsked) > time.Second {
-			time.Sleep(gatherPause)
+		} else if _, err := c.stdin.Write(data); err != nil {
+			return // it shows as the end of the child's output, or as silence
 		}
 	}
 }

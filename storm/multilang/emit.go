@@ -14,8 +14,6 @@ import (
 type emitter struct {
 	ids     taskIDs
 	streams map[string]*output
-	answer  []byte
-	trace   func(component string, task int)
 }
 
 type output struct {
@@ -41,12 +39,6 @@ func (c *Component) newEmitter(t *topo.Task) *emitter {
 			s.grouped = true
 		}
 	}
-	e.trace = func(component string, task int) {
-		if len(e.answer) > 1 {
-			e.answer = append(e.answer, ',')
-		}
-		e.answer = strconv.AppendInt(e.answer, int64(e.ids.of(component, task)), 10)
-	}
 	return e
 }
 
@@ -57,34 +49,59 @@ func (e *emitter) useDefault(out topo.Out[tuple.Row]) {
 	}
 }
 
-// emit sends the message's tuple, and returns what the child must be told. An error is the child's fault.
-func (e *emitter) emit(m *message) (answer []byte, err error) {
+// check returns the message's stream. An error is the child's fault.
+func (e *emitter) check(m *message) (*output, error) {
 	s := e.streams[m.stream]
-	if s == nil {
+	switch component, _ := e.ids.find(m.task); {
+	case s == nil:
 		return nil, fmt.Errorf("it emits on stream %q, and its declared streams are %q", m.stream, slices.Sorted(maps.Keys(e.streams)))
-	}
-	if len(m.values) != len(s.fields) {
+	case len(m.values) != len(s.fields):
 		return nil, fmt.Errorf("it emits %d values on stream %s, whose fields are %q", len(m.values), m.stream, s.fields)
-	}
-	row := tuple.Row{Names: s.fields, Values: m.values}
-	switch {
-	case m.task != 0:
-		component, index := e.ids.find(m.task)
-		if !slices.Contains(s.direct, component) {
-			return nil, fmt.Errorf("it emits to task %d, which does not subscribe to stream %s with a direct grouping", m.task, m.stream)
-		}
-		s.out.EmitTo(component, index, row)
-	case len(s.direct) > 0 && !s.grouped:
+	case m.task != 0 && !slices.Contains(s.direct, component):
+		return nil, fmt.Errorf("it emits to task %d, which does not subscribe to stream %s with a direct grouping", m.task, m.stream)
+	case m.task == 0 && len(s.direct) > 0 && !s.grouped:
 		return nil, fmt.Errorf("it names no task when it emits on stream %s, which has only direct groupings", m.stream)
-	case m.wantTasks:
-		e.answer = append(e.answer[:0], '[')
-		s.out.EmitTraced(row, e.trace)
-		e.answer = append(e.answer, "]"+terminator...)
-		return e.answer, nil
-	default:
-		s.out.Emit(row)
 	}
-	return nil, nil
+	return s, nil
+}
+
+// preparer returns a function for any one goroutine. It checks an emit and, if the child asks where the tuple goes,
+// settles that and returns the answer, which is good until the next call.
+func (e *emitter) preparer() func(*message) (answer []byte, err error) {
+	routers := map[*output]topo.Router[tuple.Row]{}
+	for _, s := range e.streams {
+		routers[s] = s.out.Router()
+	}
+	var answer []byte
+	trace := func(component string, task int) {
+		if len(answer) > 1 {
+			answer = append(answer, ',')
+		}
+		answer = strconv.AppendInt(answer, int64(e.ids.of(component, task)), 10)
+	}
+	return func(m *message) ([]byte, error) {
+		s, err := e.check(m)
+		if err != nil || !m.wantTasks {
+			return nil, err
+		}
+		answer = append(answer[:0], '[')
+		if m.route, err = routers[s](tuple.Row{Names: s.fields, Values: m.values}, trace); err != nil {
+			return nil, fmt.Errorf("its tuple cannot be grouped: %w", err)
+		}
+		answer = append(answer, "]"+terminator...)
+		return answer, nil
+	}
+}
+
+// emit sends the tuple of a message that has been prepared.
+func (e *emitter) emit(m *message) {
+	s := e.streams[m.stream]
+	row := tuple.Row{Names: s.fields, Values: m.values}
+	if component, index := e.ids.find(m.task); component != "" {
+		s.out.EmitTo(component, index, row)
+	} else {
+		s.out.EmitRouted(row, m.route)
+	}
 }
 
 // maxTuple is a little under the most that an edge carries.

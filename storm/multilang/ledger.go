@@ -46,6 +46,7 @@ type ledger struct {
 	changed []*held
 	bytes   int
 	nextSeq int64
+	saved   time.Time
 }
 
 func openLedger(t *topo.Task) *ledger {
@@ -109,7 +110,7 @@ func (l *ledger) save(context.Context) error {
 		}
 	}
 	clear(l.changed)
-	l.changed = l.changed[:0]
+	l.changed, l.saved = l.changed[:0], time.Now()
 	return nil
 }
 

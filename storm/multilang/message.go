@@ -31,7 +31,8 @@ type message struct {
 	stream    string
 	task      int64 // 0 unless the emit is direct
 	anchors   []any
-	wantTasks bool // the child waits to hear where its tuple went
+	wantTasks bool       // the child waits to hear where its tuple went
+	route     topo.Route // if it has been told
 
 	text   any // of log and error
 	level  any

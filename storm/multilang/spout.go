@@ -18,6 +18,7 @@ const farewellTime = 5 * time.Second
 type spout struct {
 	task    *topo.Task
 	emitter *emitter
+	prepare func(*message) ([]byte, error)
 	session *session
 }
 
@@ -25,7 +26,8 @@ type spout struct {
 // knows what its ids stand for, can be told to emit them again.
 type session struct {
 	*child
-	spec *Spec
+	spec  *Spec
+	spoke chan struct{}
 
 	talking sync.Mutex // guards these, since a cleanup can overlap Next
 	turn    string     // the command that the child is answering, if any
@@ -49,11 +51,12 @@ func (c *Component) openSpout(t *topo.Task) (*spout, error) {
 	place := fmt.Sprint(t.Deployment(), "/", t.Index())
 	s := c.parked.take(place)
 	if s == nil {
-		child, err := startChild(&c.spec, t.Log(), c.handshake(t), nil)
+		child, err := startChild(&c.spec, t.Log(), c.handshake(t))
 		if err != nil {
 			return nil, err
 		}
-		s = &session{child: child, spec: &c.spec, turn: turnHandshake, decided: make(chan struct{}, 1)}
+		s = &session{child: child, spec: &c.spec, turn: turnHandshake, decided: make(chan struct{}, 1), spoke: make(chan struct{}, 1)}
+		go child.read(func() { signal(s.spoke) }, nil)
 	}
 	t.Cleanup(func() {
 		if s.cutShort() {
@@ -62,7 +65,7 @@ func (c *Component) openSpout(t *topo.Task) (*spout, error) {
 			s.farewell()
 		}
 	})
-	return &spout{t, c.newEmitter(t), s}, nil
+	return &spout{task: t, emitter: c.newEmitter(t), session: s}, nil
 }
 
 // Next takes turns with the child until it has emitted something, or has had a turn to.
@@ -70,15 +73,22 @@ func (sp *spout) Next(ctx context.Context, out topo.Out[tuple.Row]) error {
 	s := sp.session
 	s.talking.Lock()
 	defer s.talking.Unlock()
-	sp.emitter.useDefault(out)
+	if sp.prepare == nil {
+		sp.emitter.useDefault(out)
+		sp.prepare = sp.emitter.preparer()
+	}
 	var ids []any
 	emitted, asked := false, false
 	emit := func(m *message) ([]byte, error) {
-		answer, err := sp.emitter.emit(m)
-		if emitted = emitted || err == nil; err == nil && m.id != nil {
+		answer, err := sp.prepare(m)
+		if err != nil {
+			return nil, err
+		}
+		sp.emitter.emit(m)
+		if emitted = true; m.id != nil {
 			ids = append(ids, m.id)
 		}
-		return answer, err
+		return answer, nil
 	}
 	for s.fault == nil && ctx.Err() == nil && !emitted && (!asked || s.turn != "") {
 		var err error
@@ -112,10 +122,7 @@ func (s *session) track(t *topo.Task, ids []any) {
 		for _, id := range ids {
 			s.verdicts = append(s.verdicts, verdict{command, id})
 		}
-		select {
-		case s.decided <- struct{}{}:
-		default:
-		}
+		signal(s.decided)
 	}
 	t.AfterCommit(func() { decide("ack") })
 	t.AfterAbort(func() { decide("fail") })
@@ -168,17 +175,15 @@ func (s *session) listen(ctx context.Context, emit func(*message) ([]byte, error
 		return nil
 	case <-time.After(s.spec.Timeout):
 		return fmt.Errorf("it has said nothing for %s, and has not finished its answer to %s", s.spec.Timeout, s.turn)
-	case batch, open := <-s.inbox:
-		if !open {
-			return s.readErr
-		}
-		for i := range batch {
-			if err := s.handle(&batch[i], emit); err != nil {
-				return err
-			}
-		}
-		return nil
+	case <-s.spoke:
 	}
+	messages, fault := s.inbox.take()
+	for i := range messages {
+		if err := s.handle(&messages[i], emit); err != nil {
+			return err
+		}
+	}
+	return fault
 }
 
 func (s *session) handle(m *message, emit func(*message) ([]byte, error)) error {
