@@ -15,7 +15,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/topo"
 )
 
-var jobs = map[string]func(b *topo.Builder, prefix string){"convert": convert, "milestones": milestones, "join": join}
+var jobs = map[string]func(b *topo.Builder, prefix string){"convert": convert, "milestones": milestones, "join": join, "wordcount": wordcount}
 
 func main() {
 	if len(os.Args) != 5 || jobs[os.Args[1]] == nil {

@@ -3,8 +3,14 @@ package main
 
 import (
 	"github.com/freshet-stream/freshet/examples/archive"
+	"github.com/freshet-stream/freshet/examples/components"
 	"github.com/freshet-stream/freshet/examples/ledger"
+	"github.com/freshet-stream/freshet/examples/microbatch"
+	"github.com/freshet-stream/freshet/examples/nexmark"
+	"github.com/freshet-stream/freshet/examples/sessions"
+	"github.com/freshet-stream/freshet/examples/shipments"
 	"github.com/freshet-stream/freshet/examples/totals"
+	"github.com/freshet-stream/freshet/examples/windowed"
 	"github.com/freshet-stream/freshet/examples/wordcount"
 	"github.com/freshet-stream/freshet/framework/runner"
 )
@@ -12,6 +18,12 @@ import (
 func main() {
 	runner.Main(
 		wordcount.Topology,
+		windowed.Topology,
+		microbatch.Topology,
+		sessions.Topology,
+		shipments.Topology,
+		components.Topology,
+		nexmark.Topology,
 		totals.Topology,
 		ledger.Topology,
 		archive.Topology,
