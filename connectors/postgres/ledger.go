@@ -54,7 +54,7 @@ func createOnce(ctx context.Context, conn *pgx.Conn, table, statement string) er
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		var exists bool
 		_, err := tx.Exec(ctx, "select pg_advisory_xact_lock(hashtext('freshet creates a table'))")
-		if err == nil {
+		if err == nil { // reading a table makes the session forget a name that it has cached as missing
 			err = tx.QueryRow(ctx, "select to_regclass($1) is not null from pg_class limit 1", table).Scan(&exists)
 		}
 		if err == nil && !exists {

@@ -56,7 +56,7 @@ func Write[T any](src topo.Source[T], name string, table Table) *topo.Node[*Writ
 		}
 		w := &Writer[T]{task: t, fields: f}
 		return w, remedy(w.open(t.Context(), conn, table))
-	}, in)
+	}, in).Executors(4) // some encode rows while others wait for the database
 }
 
 // keyOf returns a row's key as text, so that one task writes each key and keeps its rows in order.

@@ -276,7 +276,7 @@ func TestFrozenOwnerIsCutOff(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer frozen.Close(context.Background()) //nolint:errcheck // it has been cut off
+	defer frozen.Close(context.Background())
 	if _, err := frozen.Exec(t.Context(), `begin; select set_config('application_name', name, true) from names;
 		update freshet_positions set updated = now(); insert into t values (10, 10)`); err != nil {
 		t.Fatal(err)

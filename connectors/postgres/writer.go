@@ -173,7 +173,7 @@ func (w *Writer[T]) transact(ctx context.Context) error {
 	return err
 }
 
-// load writes rows of one shape. If they are refused, it halves them until those at fault are alone.
+// load writes rows of one shape. If they are refused, it divides them until those at fault are alone.
 func (w *Writer[T]) load(ctx context.Context, rows []entry[T]) error {
 	refusal, err := w.target.try(ctx, rows[0].shape, w.lines[rows[0].start:rows[len(rows)-1].end])
 	switch {
@@ -183,10 +183,12 @@ func (w *Writer[T]) load(ctx context.Context, rows []entry[T]) error {
 		w.rejected[rows[0].at] = explain(refusal)
 		return nil
 	}
-	if err := w.load(ctx, rows[:len(rows)/2]); err != nil {
-		return err
+	for part := range slices.Chunk(rows, 1+len(rows)/16) {
+		if err := w.load(ctx, part); err != nil {
+			return err
+		}
 	}
-	return w.load(ctx, rows[len(rows)/2:])
+	return nil
 }
 
 func (w *Writer[T]) record(ctx context.Context) error {

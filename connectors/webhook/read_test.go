@@ -28,7 +28,7 @@ func freeAddress(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close() //nolint:errcheck // it was never used
+	defer listener.Close()
 	return listener.Addr().String()
 }
 
@@ -49,7 +49,7 @@ func post(ctx context.Context, address string, body io.Reader, change func(*http
 	if err != nil {
 		return answer{0, err.Error()}
 	}
-	defer response.Body.Close() //nolint:errcheck // it is only read
+	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
 	return answer{response.StatusCode, string(text)}
 }
@@ -164,7 +164,7 @@ func TestAPortAloneMeansLoopback(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer taken.Close() //nolint:errcheck // it was never used
+	defer taken.Close()
 	sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
 		webhook.Read(b, "web", webhook.Listener{Address: strings.TrimPrefix(taken.Addr().String(), "127.0.0.1")}, format.Text())
 	}), topotest.MayFail())

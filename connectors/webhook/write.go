@@ -109,7 +109,7 @@ func (w *Writer[T]) post(ctx context.Context, body []byte, key string) (again bo
 	if err != nil {
 		return true, fmt.Errorf("posting to %s: %w", r.URL.Host, errors.Unwrap(err)) // the wrapper quotes the URL, which is often a secret
 	}
-	defer response.Body.Close()                                  //nolint:errcheck // it is only read
+	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is the answer
 	if response.StatusCode/100 == 2 {
 		return false, nil
