@@ -124,7 +124,7 @@ func (w *watch) follow(c *Client, topology string) (err error) {
 	if w.meta.Plan != nil {
 		w.board = engine.NewBoard(w.meta.Plan, "")
 	}
-	if w.meta.Topics[w.names.Status()] == "" || w.meta.Reset != nil {
+	if _, made := w.meta.Topics[w.names.Status()]; !made || w.meta.Reset != nil {
 		w.caught()
 	} else {
 		go w.listen(c.cluster)
