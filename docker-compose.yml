@@ -20,6 +20,9 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      # The defaults are 50 each, which only slow the first start of one broker.
+      KAFKA_OFFSETS_TOPIC_NUM_PARTITIONS: 4
+      KAFKA_TRANSACTION_STATE_LOG_NUM_PARTITIONS: 4
     healthcheck:
       test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9093"]
       interval: 2s
