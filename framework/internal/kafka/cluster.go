@@ -38,8 +38,9 @@ type Cluster struct {
 var codecs = map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(),
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression()}
 
-// connectPatience is how long a broker gets to answer at the start, which covers one that is still coming up beside the runner.
-const connectPatience = 5 * time.Second
+// At the start, a broker gets connectPatience to stop refusing, which covers one that is still coming up beside the runner,
+// and answerPatience to answer, which covers a busy one.
+const connectPatience, answerPatience = 5 * time.Second, 15 * time.Second
 
 // Connect fails with one plain message if no broker answers.
 func Connect(ctx context.Context, config Config) (*Cluster, error) {
@@ -70,8 +71,9 @@ func Connect(ctx context.Context, config Config) (*Cluster, error) {
 }
 
 func (c *Cluster) greet(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(ctx, answerPatience)
 	defer cancel()
+	lastTry := time.Now().Add(connectPatience)
 	for cause := error(nil); ; time.Sleep(200 * time.Millisecond) {
 		// The addresses that brokers advertise may be wrong where the first one is right, so ask those.
 		_, err := c.admin.BrokerMetadata(ctx)
@@ -89,7 +91,7 @@ func (c *Cluster) greet(ctx context.Context) error {
 		if ctx.Err() == nil || cause == nil {
 			cause = err
 		}
-		if ctx.Err() != nil || errors.Is(err, kerr.SaslAuthenticationFailed) {
+		if ctx.Err() != nil || time.Now().After(lastTry) || errors.Is(err, kerr.SaslAuthenticationFailed) {
 			return cause
 		}
 	}
