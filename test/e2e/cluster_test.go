@@ -36,6 +36,10 @@ func newCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, brokers: brokers(t), prefix: "e2e-" + strings.ToLower(rand.Text()[:8]), dataDir: t.TempDir()}
 	c.client = c.newClient(kgo.ProducerLinger(0))
 	c.admin = kadm.NewClient(c.client)
+	// A new broker makes its coordinators when it is first asked for them, and runners would warn of the wait.
+	eventually(t, func() error {
+		return errors.Join(c.admin.FindGroupCoordinators(t.Context(), c.prefix).Error(), c.admin.FindTxnCoordinators(t.Context(), c.prefix).Error())
+	})
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
