@@ -22,7 +22,7 @@ var Topology = topo.Define("ledger", "Keep the balances of an endless flow of pa
 	entries := topo.AddBolt(b, "post", topo.Func(post), topo.Shuffle(payments))
 	reports := topo.AddBolt(b, "accounts", newBook, topo.Fields(entries, func(e entry) int { return e.Account }))
 	topo.AddInput(reports, topo.Ticks(5*time.Second), (*book).report)
-	console.Print(b, "print", topo.LocalOrShuffle(reports))
+	console.Print(b, "print", topo.Chain(reports))
 })
 
 type payment struct {
