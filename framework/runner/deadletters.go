@@ -21,7 +21,7 @@ import (
 // A DeadLettersError says that a job set some of its input aside.
 type DeadLettersError struct {
 	Count int64
-	// First describes the first few.
+	// First describes a few of them.
 	First []string
 	// Where is the topic that holds them all or, with the embedded broker, a file of JSON lines.
 	Where string

@@ -4,16 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/freshet-stream/freshet/framework/internal/ops"
 	"github.com/freshet-stream/freshet/framework/internal/suggest"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
@@ -24,59 +26,161 @@ func Main(topologies ...*topo.Topology) { Program{Topologies: topologies}.Main()
 
 // Main is the function Main for a program that also has loaders.
 func (p Program) Main() {
-	topologies := p.Topologies
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	if err := command(topologies).ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", printable(err.Error()))
-		os.Exit(1)
+	os.Exit(p.execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// errUnwell ends a command that has worked, and has already shown that what it looked at is broken.
+var errUnwell = errors.New("unwell")
+
+// A cli is one run of the command line.
+type cli struct {
+	Program
+	settings
+	name  string
+	stdin io.Reader
+	out   *printer
+	json  bool
+}
+
+// execute returns the exit code.
+func (p Program) execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	c := &cli{Program: p, name: filepath.Base(os.Args[0]), stdin: stdin, out: &printer{to: stdout}}
+	c.terminal = newTerminal(stdout, stderr)
+	root := c.root()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.ExecuteContext(ctx)
+	c.terminal.clear()
+	switch err = errors.Join(err, c.out.err); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errUnwell):
+		return 2
 	}
-	os.Exit(0)
+	_, _ = fmt.Fprintln(stderr, "error:", printable(c.keeper().Redact(err.Error()))) // there is nowhere else to say it
+	return 1
 }
 
-// printable keeps users' text from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{Use: c.name, Short: "Runs and operates Freshet topologies", SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return c.load(cmd.Flags()) }}
+	c.addGlobal(root.PersistentFlags())
+	c.learn(root.PersistentFlags())
+	root.SetFlagErrorFunc(suggestFlag)
+	// The connection's many settings would bury each command's own.
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
+		"      --brokers, --prefix, --config, TLS, SASL and logging: see {{.Root.Name}} --help", 1))
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Run", []*cobra.Command{c.runCommand(), c.serveCommand(), c.submitCommand()}},
+		{"Watch", []*cobra.Command{c.listCommand(), c.statusCommand(), c.tailCommand(), c.dlqCommand()}},
+		{"Steer", []*cobra.Command{c.pauseCommand(), c.resumeCommand(), c.skipCommand(), c.killCommand(), c.resetCommand(), c.deleteCommand()}},
+		{"Prepare", []*cobra.Command{c.newCommand(), c.planCommand(), c.doctorCommand(), c.versionCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
 		}
-		return r
-	}, text)
-}
-
-func command(topologies []*topo.Topology) *cobra.Command {
-	root := &cobra.Command{Use: filepath.Base(os.Args[0]), Short: "Runs Freshet topologies", SilenceErrors: true, SilenceUsage: true}
-	addSettingFlags(root.PersistentFlags())
-	root.AddCommand(runCommand(topologies))
+	}
+	cobra.EnableCommandSorting = false
 	return root
 }
 
-func runCommand(topologies []*topo.Topology) *cobra.Command {
-	var names, lines []string
-	for _, t := range topologies {
-		names, lines = append(names, t.Name), append(lines, fmt.Sprintf("  %-16s %s", t.Name, t.Summary))
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
 	}
-	run := &cobra.Command{
-		Use:       "run NAME",
-		Short:     "Run a topology in this process, sharing it with any others that run it",
-		Long:      "Run a topology until it finishes or this process is stopped.\n\nTopologies:\n" + strings.Join(lines, "\n"),
-		Example:   "  runner run wordcount --set input=book.txt\n  runner run wordcount --brokers localhost:9092",
-		ValidArgs: names,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return errors.New("run takes the name of one topology: " + strings.Join(names, ", "))
-			}
-			i := slices.Index(names, args[0])
-			if i < 0 {
-				return fmt.Errorf("there is no topology %q%s", args[0], suggest.Nearest(args[0], names))
-			}
-			config, err := loadConfig(cmd.Flags())
-			if err != nil {
-				return err
-			}
-			return Run(cmd.Context(), config, topologies[i])
-		},
+	var known []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { known = append(known, f.Name) })
+	if hint := suggest.Nearest(unknown.GetSpecifiedName(), known); strings.HasSuffix(hint, "?") {
+		return fmt.Errorf("%w%s", err, hint)
 	}
-	run.Flags().Bool("again", false, "run a job that has finished once more, from the beginning")
-	return run
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+// command starts one that takes from least to most arguments. Each example is written without the program's name.
+func (c *cli) command(use, short, long string, least, most int, examples ...string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Long: strings.TrimSpace(short + ".\n\n" + long), ValidArgsFunction: cobra.NoFileCompletions,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) < least || len(args) > most {
+				return fmt.Errorf("write it as: %s", cmd.UseLine())
+			}
+			return nil
+		}}
+	for _, example := range examples {
+		cmd.Example = strings.TrimPrefix(cmd.Example+"\n  "+c.name+" "+example, "\n")
+	}
+	return cmd
+}
+
+func (c *cli) addJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON")
+	return cmd
+}
+
+// show prints a command's result: as JSON, or else through text.
+func (c *cli) show(result any, text func()) {
+	if c.terminal.clear(); c.json {
+		c.out.json(result, "  ")
+	} else {
+		text()
+	}
+}
+
+// remote makes cmd one that works on a cluster, and whose first argument is the name of a topology there.
+func (c *cli) remote(cmd *cobra.Command, run func(ctx context.Context, client *ops.Client, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := openSession(cmd.Context(), c.Config, "")
+		if err != nil {
+			return err
+		}
+		defer s.close()
+		return run(cmd.Context(), s.client, args)
+	}
+	cmd.ValidArgsFunction = c.completeStored
+	return c.addJSON(cmd)
+}
+
+// completeStored offers the topologies on the cluster and then their components or edges, or else those compiled in.
+func (c *cli) completeStored(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		names = c.names()
+	}
+	if c.load(cmd.Flags()) != nil {
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+	if s, err := openSession(cmd.Context(), c.Config, ""); err == nil {
+		defer s.close()
+		names = stored(cmd, s.client, args)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name != printable(name) }), cobra.ShellCompDirectiveNoFileComp
+}
+
+func stored(cmd *cobra.Command, client *ops.Client, args []string) (names []string) {
+	if len(args) == 0 {
+		names, _ = client.Names(cmd.Context())
+		return names
+	}
+	v, err := client.View(cmd.Context(), args[0])
+	if err != nil || len(args) > 1 {
+		return nil
+	}
+	switch cmd.Name() {
+	case "skip":
+		for _, component := range v.Components {
+			names = append(names, component.Name)
+		}
+	case "tail":
+		for _, edge := range v.Edges {
+			names = append(names, edge.Name)
+		}
+	}
+	return names
 }

@@ -25,6 +25,8 @@ type process struct {
 	Log *slog.Logger
 	// Embedded is set if the broker is inside this process.
 	Embedded bool
+	// Serving is set if it waits for submitted topologies.
+	Serving bool
 	// Topologies names those that run here now.
 	Topologies func() []string
 	// Ready returns nil if every task that this runner holds is running, and otherwise why not. It asks nothing of Kafka.

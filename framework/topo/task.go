@@ -58,6 +58,9 @@ func (t *Task) Topology() string { return t.op.Env().Names.Topology }
 // A sink that stores its position outside Kafka stores this with it.
 func (t *Task) Deployment() string { return t.op.Env().Deployment }
 
+// SetProgress says what share of its input a finite spout's task has read, from 0 to 1, for progress bars.
+func (t *Task) SetProgress(share float64) { t.op.SetProgress(share) }
+
 // Epoch is higher in each later owner of this task within a deployment. A sink can use it to fence a stale runner.
 func (t *Task) Epoch() int64 { return t.op.Epoch() }
 

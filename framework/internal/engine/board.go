@@ -32,7 +32,9 @@ type Status struct {
 	Phase Phase `json:"phase"`
 	At    int64 `json:"at"` // milliseconds since 1970
 	// Restored is the share of its changelog that a restoring task has read.
-	Restored float64  `json:"restored,omitempty"`
+	Restored float64 `json:"restored,omitempty"`
+	// Progress is the share of its input that a finite spout says it has read.
+	Progress *float64 `json:"progress,omitempty"`
 	Failure  *Failure `json:"failure,omitempty"`
 	// Committed is the last durable checkpoint; nil until one is known.
 	Committed *Checkpoint `json:"committed,omitempty"`

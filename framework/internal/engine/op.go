@@ -89,6 +89,13 @@ func (op *Op) Logger() *slog.Logger {
 	return op.Env().Log.With("component", op.Name, "task", op.Index())
 }
 
+// SetProgress tells operators what share of its input the task has read. Any goroutine may call it.
+func (op *Op) SetProgress(share float64) {
+	if share >= 0 { // and so not NaN, which a report could not hold
+		op.task.slot.progress.Store(new(min(share, 1)))
+	}
+}
+
 // Fail makes the present call of user code fail, whatever it returns.
 func (op *Op) Fail(err error) { op.fx.fail(err) }
 

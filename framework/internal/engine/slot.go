@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/freshet-stream/freshet/framework/internal/frame"
 	"github.com/freshet-stream/freshet/framework/internal/log"
@@ -40,6 +41,7 @@ type slot struct {
 	retryAt   int64
 	lastBad   int64
 	skipsSeen int
+	progress  atomic.Pointer[float64]
 	seq       int64
 	epoch     int64
 }
@@ -85,7 +87,7 @@ func (s *slot) wantsBarrier() bool {
 func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
-		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Failure: s.failure, Committed: s.committed, Timing: s.timing}
+		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Progress: s.progress.Load(), Failure: s.failure, Committed: s.committed, Timing: s.timing}
 	if f := s.feed; f != nil && f.start >= 0 && s.barrier > f.start {
 		status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
 	}

@@ -178,3 +178,10 @@ func (c *Client) Resume(ctx context.Context, topology string) error {
 func (c *Client) Kill(ctx context.Context, topology string, drain time.Duration) error {
 	return c.order(ctx, topology, host.Order{Kill: &host.Kill{Drain: drain}})
 }
+
+// Names lists the topologies, without looking into them.
+func (c *Client) Names(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return host.Topologies(ctx, c.cluster, c.prefix)
+}

@@ -97,6 +97,8 @@ type View struct {
 	Components []Component `json:"components"`
 	Edges      []Edge      `json:"edges"`
 	Runners    []Runner    `json:"runners"`
+	// Progress is the share of a finite input that has been read, from 0 to 1, if that is known.
+	Progress *float64 `json:"progress,omitempty"`
 	// Bottleneck names the component that the others wait for, if there is one.
 	Bottleneck string `json:"bottleneck,omitempty"`
 	// HoldsTime is the input with the lowest watermark, if any component uses event time.

@@ -32,7 +32,7 @@ func (f *facts) view() *View {
 			v.Edges = append(v.Edges, f.edge(e))
 			v.Backlog += f.backlogs[e.Name]
 		}
-		v.HoldsTime = f.laggard()
+		v.HoldsTime, v.Progress = f.laggard(), f.progress()
 	}
 	for _, c := range v.Components {
 		v.Tasks, v.Lag, v.DeadLetters = v.Tasks+len(c.Tasks), v.Lag+c.Lag, v.DeadLetters+c.Dead
@@ -226,6 +226,37 @@ func (f *facts) edge(e *plan.Edge) Edge {
 		}
 	}
 	return out
+}
+
+// progress is the mean over the tasks that have input. It is nil if one cannot tell.
+func (f *facts) progress() *float64 {
+	var sum, tasks float64
+	for _, s := range f.statuses {
+		c, k := f.meta.Plan.Component(s.Component), cmp.Or(s.Committed, new(engine.Checkpoint))
+		var left int64
+		for _, in := range k.Inputs {
+			left += max(in.Until-in.Offset, 0)
+		}
+		switch {
+		case c.Kind == plan.Bolt || k.Ended && k.In == 0:
+			continue
+		case k.Ended:
+			sum++
+		case !c.Finite || !k.Started:
+			return nil
+		case c.Reads != nil:
+			sum += float64(k.In) / float64(max(k.In+left, 1))
+		case s.Progress == nil:
+			return nil
+		default:
+			sum += *s.Progress
+		}
+		tasks++
+	}
+	if tasks == 0 {
+		return nil
+	}
+	return new(sum / tasks)
 }
 
 // laggard finds the active spout or source task with the lowest watermark, and its slowest partition.

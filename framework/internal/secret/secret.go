@@ -148,3 +148,22 @@ func InClear(name, value string) []string {
 	}
 	return slices.DeleteFunc(found, func(v string) bool { return strings.Contains(v, "{secret}") })
 }
+
+// Setting is Expand for a setting, which may also hold a secret in clear.
+func (k *Keeper) Setting(name, value string) (string, error) {
+	for _, found := range InClear(name, value) {
+		k.Hide(found)
+	}
+	expanded, err := k.Expand(value)
+	if err != nil {
+		err = fmt.Errorf("setting %s: %w", name, err)
+	}
+	return expanded, err
+}
+
+// Whole is Expand for a value that is a secret, however it is given.
+func (k *Keeper) Whole(value string) (string, error) {
+	expanded, err := k.Expand(value)
+	k.Hide(expanded)
+	return expanded, err
+}

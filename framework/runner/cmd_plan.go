@@ -1,0 +1,199 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-stream/freshet/framework/internal/ops"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/scaffold"
+	"github.com/freshet-stream/freshet/framework/internal/secret"
+	"github.com/freshet-stream/freshet/framework/topo"
+)
+
+func (c *cli) planCommand() *cobra.Command {
+	cmd := c.command("plan NAME", "Show a topology's components and edges, and the topics, groups and ACLs that it needs", "It needs no broker.", 1, 1,
+		"plan wordcount", "plan wordcount --format mermaid", "plan totals --precreated --json")
+	c.takesTopology(cmd)
+	c.learn(cmd.Flags())
+	formats := map[string]func(*ops.Needs){"text": c.printPlan, "mermaid": c.printMermaid, "dot": c.printDOT}
+	format := cmd.Flags().String("format", "text", "text, mermaid or dot")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(slices.Sorted(maps.Keys(formats)), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	generation := cmd.Flags().Int("generation", 1, "the generation to name topics for; each reset, and each new run of a finished job, starts the next")
+	precreated := cmd.Flags().Bool("precreated", false, "leave out the ACLs for making topics, since an administrator will")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if formats[*format] == nil {
+			return fmt.Errorf("format %q: use text, mermaid or dot", *format)
+		}
+		if *generation < 1 {
+			return errors.New("generations are numbered from 1")
+		}
+		chosen, err := c.choose(args[0], secret.Placehold)
+		if err = errors.Join(err, plan.CheckName("prefix", c.Prefix)); err != nil {
+			return err
+		}
+		built, _, err := build(chosen.Topology, c.Settings, c.ambient, c.Tasks, placehold(c.keeper()))
+		if err != nil {
+			return err
+		}
+		needs := ops.NeedsOf(built.Plan, plan.Names{Prefix: c.Prefix, Topology: chosen.Name, Generation: *generation}, *precreated)
+		c.show(needs, func() { formats[*format](needs) })
+		return nil
+	}
+	return c.addJSON(cmd)
+}
+
+func reads(c *plan.Component) []string {
+	switch {
+	case c.Reads == nil:
+		return nil
+	case c.Reads.Pattern == "":
+		return c.Reads.Names
+	}
+	return append(slices.Clone(c.Reads.Names), c.Reads.Pattern)
+}
+
+func edgeLabel(e *plan.Edge) string {
+	label := string(e.Grouping)
+	if e.Stream != topo.DefaultStream {
+		label = e.Stream + ", " + label
+	}
+	if e.Feedback {
+		label += ", feedback"
+	}
+	return label
+}
+
+func (c *cli) printPlan(n *ops.Needs) {
+	var components, edges, topics, groups, acls [][]any
+	for _, component := range n.Components {
+		components = append(components, []any{component.Name, component.Kind, component.Tasks, component.Chained, reads(component), component.Writes})
+	}
+	for _, e := range n.Edges {
+		edges = append(edges, []any{e.Name, e.From, e.To, edgeLabel(e), e.Key})
+	}
+	for _, t := range n.Topics {
+		var settings []string
+		for _, key := range slices.Sorted(maps.Keys(t.Settings)) {
+			settings = append(settings, key+"="+t.Settings[key])
+		}
+		topics = append(topics, []any{t.Name, t.Partitions, strings.Join(settings, " ")})
+	}
+	for _, group := range n.Groups {
+		groups = append(groups, []any{group})
+	}
+	for _, a := range n.ACLs {
+		pattern := "literal"
+		if a.Prefixed {
+			pattern = "prefixed"
+		}
+		acls = append(acls, []any{a.Resource, pattern, a.Name, a.Operations, a.Why})
+	}
+	c.out.table("COMPONENT\tKIND\tTASKS\tCHAINED\tREADS\tWRITES", components)
+	c.out.section("EDGE\tFROM\tTO\tGROUPING\tKEY", edges)
+	c.out.section("TOPIC\tPARTITIONS\tSETTINGS", topics)
+	c.out.section("GROUP", groups)
+	c.out.section("ACL ON\tPATTERN\tNAME\tOPERATIONS\tFOR", acls)
+}
+
+// draw walks a plan as a graph of components and users' topics, whose ids are safe in any notation.
+func draw(p *plan.Plan, node func(id, label string, topic bool), arrow func(from, to, label string)) {
+	ids := map[string]string{}
+	id := func(key, label string, topic bool) string {
+		if ids[key] == "" {
+			ids[key] = "n" + strconv.Itoa(len(ids))
+			node(ids[key], label, topic)
+		}
+		return ids[key]
+	}
+	for _, c := range p.Components {
+		self := id(c.Name, fmt.Sprintf("%s ×%d", strings.Join(append([]string{c.Name}, c.Chained...), " + "), c.Tasks), false)
+		for _, topic := range reads(c) {
+			arrow(id("topic "+topic, topic, true), self, "")
+		}
+		for _, topic := range c.Writes {
+			arrow(self, id("topic "+topic, topic, true), "")
+		}
+	}
+	for _, e := range p.Edges {
+		arrow(ids[e.From], ids[e.To], edgeLabel(e))
+	}
+}
+
+var mermaidText = strings.NewReplacer("#", "#35;", `"`, "#34;", "<", "#60;", ">", "#62;", "&", "#38;", "`", "#96;", "\n", " ").Replace
+
+func (c *cli) printMermaid(n *ops.Needs) {
+	c.out.line("flowchart LR")
+	draw(n.Plan, func(id, label string, topic bool) {
+		if topic {
+			c.out.line(`  %s[("%s")]`, id, mermaidText(label))
+		} else {
+			c.out.line(`  %s["%s"]`, id, mermaidText(label))
+		}
+	}, func(from, to, label string) {
+		if label != "" {
+			label = `|"` + mermaidText(label) + `"|`
+		}
+		c.out.line("  %s -->%s %s", from, label, to)
+	})
+}
+
+func (c *cli) printDOT(n *ops.Needs) {
+	c.out.line("digraph %q {\n  rankdir=LR", n.Name)
+	draw(n.Plan, func(id, label string, topic bool) {
+		shape := "box"
+		if topic {
+			shape = "cylinder"
+		}
+		c.out.line("  %s [label=%q, shape=%s]", id, label, shape)
+	}, func(from, to, label string) { c.out.line("  %s -> %s [label=%q]", from, to, label) })
+	c.out.line("}")
+}
+
+func (c *cli) versionCommand() *cobra.Command {
+	cmd := c.command("version", "Print the versions of this program, Freshet and Go", "", 0, 0, "version --json")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		info, _ := debug.ReadBuildInfo()
+		info = cmp.Or(info, new(debug.BuildInfo))
+		v := struct {
+			Program string `json:"program"`
+			Version string `json:"version"`
+			Freshet string `json:"freshet"`
+			Go      string `json:"go"`
+		}{info.Path, cmp.Or(info.Main.Version, "(devel)"), "(devel)", runtime.Version()}
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == scaffold.Module {
+				v.Freshet = cmp.Or(cmp.Or(m.Replace, m).Version, v.Freshet)
+			}
+		}
+		c.show(v, func() { c.out.line("%s %s\nFreshet %s\n%s", v.Program, v.Version, v.Freshet, v.Go) })
+		return nil
+	}
+	return c.addJSON(cmd)
+}
+
+func (c *cli) newCommand() *cobra.Command {
+	cmd := c.command("new DIR", "Write a Go module with a topology, a test and a Dockerfile",
+		"The module gets a copy of Freshet's source, so it builds anywhere. The topology is named after the folder.", 1, 1,
+		"new orders", "new orders --module example.com/shop/orders --source ~/src/freshet")
+	module := cmd.Flags().String("module", "", "the module's `path` (default: the folder's name)")
+	source := cmd.Flags().String("source", "", "a `folder` of Freshet's source (default: the one that this program was built from)")
+	cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		made, err := scaffold.Write(args[0], *module, *source)
+		if err == nil {
+			c.show(made, func() { c.out.line("Wrote %s. In that folder:\n  go test .\n  go run . run %s", made.Dir, made.Name) })
+		}
+		return err
+	}
+	return c.addJSON(cmd)
+}

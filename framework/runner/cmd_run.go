@@ -1,0 +1,202 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-stream/freshet/framework/internal/ops"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/secret"
+	"github.com/freshet-stream/freshet/framework/internal/suggest"
+	"github.com/freshet-stream/freshet/framework/topo"
+)
+
+// A choice is the topology that an argument names.
+type choice struct {
+	*topo.Topology
+	loader   string
+	document []byte
+}
+
+func (c *cli) choose(argument string, expand func(string) (string, error)) (choice, error) {
+	if i := slices.Index(c.names(), argument); i >= 0 {
+		return choice{Topology: c.Topologies[i]}, nil
+	}
+	for _, loader := range c.Loaders {
+		if !loader.Recognizes(argument) {
+			continue
+		}
+		document, err := loader.Read(argument)
+		if err != nil {
+			return choice{}, err
+		}
+		t, err := loader.Load(Document{Text: document, Expand: expand})
+		return choice{t, loader.Name(), document}, err
+	}
+	return choice{}, unknownTopology(fmt.Sprintf("there is no topology %q%s", argument, suggest.Nearest(argument, c.names())))
+}
+
+type unknownTopology string
+
+func (e unknownTopology) Error() string { return string(e) }
+
+// takesTopology makes cmd one whose argument is a topology of this program, or a loader's file.
+func (c *cli) takesTopology(cmd *cobra.Command) {
+	cmd.Long += "\n\nTopologies:"
+	for _, t := range c.Topologies {
+		cmd.Long += fmt.Sprintf("\n  %-16s %s", t.Name, t.Summary)
+	}
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes the name of one topology: %s", cmd.Name(), strings.Join(c.names(), ", "))
+		}
+		return nil
+	}
+	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return c.names(), cobra.ShellCompDirectiveDefault
+	}
+	c.addTopology(cmd.Flags())
+	c.addLoaders(cmd)
+}
+
+func (c *cli) addLoaders(cmd *cobra.Command) {
+	for _, loader := range c.Loaders {
+		loader.Flags(cmd.Name(), cmd.Flags())
+	}
+}
+
+// runsTasks gives cmd a runner's settings and sidecars.
+func (c *cli) runsTasks(cmd *cobra.Command, run func(ctx context.Context, config Config, args []string) error) {
+	c.addRunner(cmd.Flags())
+	var starts []func(context.Context, *process) (func(), error)
+	for _, add := range sidecars {
+		starts = append(starts, add(cmd.Flags()))
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c.sidecars = starts
+		return run(cmd.Context(), c.Config, args)
+	}
+}
+
+const againUsage = "run a job that has finished once more, from the beginning"
+
+func (c *cli) runCommand() *cobra.Command {
+	cmd := c.command("run NAME", "Run a topology in this process, sharing it with any others that run it",
+		"It runs until it finishes or is killed, or this process is stopped.", 1, 1,
+		"run wordcount --set input=book.txt", "run wordcount --brokers localhost:9092")
+	c.runsTasks(cmd, func(ctx context.Context, config Config, args []string) error {
+		chosen, err := c.choose(args[0], c.keeper().Expand)
+		if err != nil {
+			return err
+		}
+		return Run(ctx, config, chosen.Topology)
+	})
+	cmd.Flags().BoolVar(&c.Again, "again", false, againUsage)
+	c.takesTopology(cmd)
+	c.learn(cmd.Flags())
+	return cmd
+}
+
+func (c *cli) serveCommand() *cobra.Command {
+	cmd := c.command("serve", "Wait for topologies to be submitted, and run a share of each",
+		"Start as many as you like with the same brokers and prefix. There is no master.", 0, 0, "serve --brokers localhost:9092")
+	c.runsTasks(cmd, func(ctx context.Context, config Config, _ []string) error { return c.Serve(ctx, config) })
+	c.addLoaders(cmd)
+	c.learn(cmd.Flags())
+	return cmd
+}
+
+func (c *cli) submitCommand() *cobra.Command {
+	cmd := c.command("submit NAME", "Store a topology and its settings for serving runners to run",
+		"It waits until every task runs. Submit again to replace the settings; state is kept.\n"+
+			"Settings are stored in Kafka, so write a secret as {secret:NAME}, which each runner resolves.", 1, 1,
+		"submit totals --set input=orders --workers 2", "submit ledger --set 'url=postgres://app:{secret:db}@db/app'", "submit wordcount --set input=/data/book.txt --wait")
+	var s Submission
+	var wait, detach bool
+	var timeout time.Duration
+	c.takesTopology(cmd)
+	cmd.Flags().IntVar(&s.Workers, "workers", 0, "the most runners that it may use (default: all that have it)")
+	c.learn(cmd.Flags())
+	cmd.Flags().BoolVar(&s.Again, "again", false, againUsage)
+	cmd.Flags().BoolVar(&s.Paused, "paused", false, "start it with its spouts and sources held, until resume")
+	cmd.Flags().BoolVar(&wait, "wait", false, "follow a finite job to its end, and report its totals")
+	cmd.Flags().BoolVar(&detach, "detach", false, "return once it is stored")
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "how long the tasks may take to start")
+	cmd.MarkFlagsMutuallyExclusive("wait", "detach")
+	complete := cmd.ValidArgsFunction
+	c.remote(cmd, func(ctx context.Context, client *ops.Client, args []string) error {
+		request, err := c.request(ctx, client, args[0], s)
+		if err != nil {
+			return err
+		}
+		name := request.Topology
+		id, err := client.Submit(ctx, request)
+		if err != nil {
+			return err
+		}
+		if detach {
+			return c.showState(ctx, client, name, "%s is submitted.")
+		}
+		starting, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it is submitted, its tasks have not all started after %s", timeout))
+		defer cancel()
+		v, err := client.Started(starting, name, id, func(v *ops.View) { c.terminal.starting(v, id) })
+		if err == nil && wait {
+			v, err = client.Ended(ctx, name, c.terminal.working)
+		}
+		if err != nil {
+			return err
+		}
+		if c.show(v, func() { c.printSubmitted(v) }); v.State == ops.Finished {
+			return lettersOf(ctx, client, v)
+		}
+		return nil
+	}).ValidArgsFunction = complete
+	return cmd
+}
+
+// request accepts a name that only the runners have, and leaves it to them to check the settings.
+func (c *cli) request(ctx context.Context, client *ops.Client, argument string, s Submission) (ops.Request, error) {
+	s.Settings, s.Tasks = c.Settings, c.Tasks
+	chosen, err := c.choose(argument, secret.Placehold)
+	if _, unknown := errors.AsType[unknownTopology](err); unknown && plan.CheckName("topology", argument) == nil {
+		has := func(server ops.Server) bool { return slices.Contains(server.Has, argument) }
+		if cluster, listErr := client.List(ctx); listErr == nil && slices.ContainsFunc(cluster.Servers, has) {
+			s.Settings = c.ambient.all()
+			maps.Copy(s.Settings, c.Settings)
+			return s.request(argument, nil, nil)
+		}
+	}
+	if err != nil {
+		return ops.Request{}, err
+	}
+	request, err := s.request(chosen.Name, chosen.Topology, c.ambient)
+	if request.Loader, request.Document = chosen.loader, chosen.document; secret.Refers(string(chosen.document)) {
+		request.Plan, err = nil, nil // only a runner can judge it
+	}
+	return request, err
+}
+
+func (c *cli) printSubmitted(v *ops.View) {
+	if v.State != ops.Finished {
+		c.out.line("%s is %s: %d tasks on %s.", v.Name, v.State, v.Tasks, english.Plural(v.LiveRunners, "runner", ""))
+		c.printFindings(v.Findings)
+		return
+	}
+	c.out.line("%s has finished.", v.Name)
+	var rows [][]any
+	for _, component := range v.Components {
+		rows = append(rows, []any{component.Name, component.In, component.Out, component.Dead})
+	}
+	c.out.section("COMPONENT\tIN\tOUT\tDEAD", rows)
+}
