@@ -2,7 +2,9 @@
 package test
 
 import (
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +19,7 @@ var layers = [][]string{
 	{"framework/internal"},
 	{"framework/internal/engine"},
 	{"framework/topo", "framework/internal/sim", "framework/internal/host"},
+	{"framework/internal/ops", "framework/internal/web"},
 	{"framework"},
 	{"connectors", "storm"},
 	{"examples"},
@@ -46,6 +49,10 @@ func layerOf(pkg string) int {
 }
 
 func TestPackagesImportOnlyFromBelow(t *testing.T) {
+	// The test cache sees only the files that this process looks at, and not those that go list reads.
+	if err := filepath.Walk("..", func(_ string, _ fs.FileInfo, _ error) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
 	list := exec.Command("go", "list", "-e", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...")
 	list.Stderr = t.Output()
 	output, err := list.Output()
