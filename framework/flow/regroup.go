@@ -8,36 +8,47 @@ import (
 
 type passer[T any] = topo.BoltFunc[T, T]
 
+//go:noinline
 func (s Stream[T]) regroup(name string, in topo.Grouping[T]) (*topo.Node[passer[T], T], Stream[T]) {
 	n, next := component(s, name, topo.Func(pass[T]), in)
 	return n, next.like(s)
 }
 
 // Rebalance deals the tuples in turn to the tasks of a new component, in which the steps that follow run.
+//
+//go:noinline
 func (s Stream[T]) Rebalance(name string) Stream[T] {
 	_, next := s.regroup(name, topo.Shuffle(s))
 	return next
 }
 
 // Broadcast sends every tuple to every task of a new component.
+//
+//go:noinline
 func (s Stream[T]) Broadcast(name string) Stream[T] {
 	_, next := s.regroup(name, topo.All(s))
 	return next
 }
 
 // Global sends every tuple to the one task of a new component.
+//
+//go:noinline
 func (s Stream[T]) Global(name string) Stream[T] {
 	_, next := s.regroup(name, topo.Global(s))
 	return next
 }
 
 // Forward sends from task i to task i of a new component, which keeps the steps on its two sides from fusing.
+//
+//go:noinline
 func (s Stream[T]) Forward(name string) Stream[T] {
 	_, next := s.regroup(name, topo.Forward(s))
 	return next
 }
 
 // inOrder sends all of a task's tuples to one task of the named component, whatever the two task counts are.
+//
+//go:noinline
 func (s Stream[T]) inOrder(to string) topo.Grouping[T] {
 	_, routed := fuse(s, "route", func(t *topo.Task) (passer[T], error) {
 		task := t.Index() % t.TasksOf(to)

@@ -54,6 +54,8 @@ func FlatMap[T, U any](src topo.Source[T], f func(v T, out topo.Out[U])) Stream[
 }
 
 // Filter passes on the tuples for which keep is true.
+//
+//go:noinline
 func (s Stream[T]) Filter(keep func(T) bool) Stream[T] {
 	return step(s, "filter", func(_ context.Context, v T, out topo.Out[T]) error {
 		if keep(v) {
@@ -82,6 +84,8 @@ func Fork[T, U, V any](src topo.Source[T], f func(v T, main topo.Out[U], side to
 }
 
 // Split parts the tuples for which test is true from the rest.
+//
+//go:noinline
 func (s Stream[T]) Split(test func(T) bool) (matching, rest Stream[T]) {
 	matching, rest = Fork(s, func(v T, yes, no topo.Out[T]) {
 		if test(v) {
@@ -97,10 +101,12 @@ func (s Stream[T]) Split(test func(T) bool) (matching, rest Stream[T]) {
 func (s Stream[T]) Print() { s.PrintTo(os.Stdout) }
 
 // PrintTo is Print to another writer. A crash just after a commit can lose lines, and none is written twice.
+//
+//go:noinline
 func (s Stream[T]) PrintTo(w io.Writer) {
 	var mu sync.Mutex
-	fuse(s, "print", func(t *topo.Task) (topo.BoltFunc[T, topo.None], error) {
-		return func(_ context.Context, v T, _ topo.Out[topo.None]) error {
+	fuse(s, "print", func(t *topo.Task) (passer[T], error) {
+		return func(_ context.Context, v T, _ topo.Out[T]) error {
 			line := fmt.Sprintf("%+v\n", v)
 			t.AfterCommit(func() {
 				mu.Lock()

@@ -60,6 +60,7 @@ func (s Stream[T]) Tasks(n int) Stream[T] {
 
 func (s Stream[T]) builder() *topo.Builder { return s.out.Builder() }
 
+//go:noinline
 func (s Stream[T]) failf(step, format string, args ...any) {
 	s.builder().Fail(fmt.Errorf("%s: %w", step, fmt.Errorf(format, args...)))
 }
@@ -77,17 +78,22 @@ func freshName(b *topo.Builder, kind string) string {
 }
 
 // fuse runs a bolt inside the tasks that emit s.
+//
+//go:noinline
 func fuse[B topo.Bolt[T, U], T, U any](s Stream[T], kind string, open func(*topo.Task) (B, error)) (*topo.Node[B, U], Stream[U]) {
 	n := topo.AddBolt(s.builder(), freshName(s.builder(), kind), open, topo.Chain(s))
 	return n, Stream[U]{n.Stream(), s.traits}
 }
 
+//go:noinline
 func step[T, U any](s Stream[T], kind string, f func(context.Context, T, topo.Out[U]) error) Stream[U] {
 	_, next := fuse(s, kind, topo.Func(f))
 	return next
 }
 
 // component adds a named step that follows s.
+//
+//go:noinline
 func component[B topo.Bolt[T, U], S, T, U any](s Stream[S], name string, open func(*topo.Task) (B, error), in topo.Grouping[T]) (*topo.Node[B, U], Stream[U]) {
 	n := topo.AddBolt(s.builder(), name, open, in)
 	return n, Stream[U]{n.Stream(), traits{func(tasks int) { n.Tasks(tasks) }, s.batch}}

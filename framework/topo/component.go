@@ -45,6 +45,8 @@ type BoltFunc[T, U any] func(ctx context.Context, in T, out Out[U]) error
 func (f BoltFunc[T, U]) Execute(ctx context.Context, in T, out Out[U]) error { return f(ctx, in, out) }
 
 // Func returns the constructor of a bolt that needs nothing but f. All tasks share f.
+//
+//go:noinline
 func Func[T, U any](f func(ctx context.Context, in T, out Out[U]) error) func(*Task) (BoltFunc[T, U], error) {
 	return func(*Task) (BoltFunc[T, U], error) { return f, nil }
 }
@@ -61,6 +63,8 @@ func AddSpout[S Spout[T], T any](b *Builder, name string, open func(*Task) (S, e
 }
 
 // AddBolt adds a bolt with its first input. open runs for each task, and again each time the task starts from a commit.
+//
+//go:noinline
 func AddBolt[B Bolt[T, U], T, U any](b *Builder, name string, open func(*Task) (B, error), in Grouping[T]) *Node[B, U] {
 	n := newNode[B, U](b, name, plan.Bolt, open)
 	addInput(n, in, func(ctx context.Context, bolt B, out Out[U]) func(T) error {
@@ -83,6 +87,8 @@ func AddSink[S Sink[T], T any](b *Builder, name string, open func(*Task) (S, err
 }
 
 // AddInput gives a bolt another input, handled by a method such as (*ledger).deposit.
+//
+//go:noinline
 func AddInput[B, T, U any](n *Node[B, U], in Grouping[T], method func(B, context.Context, T, Out[U]) error) {
 	addInput(n, in, func(ctx context.Context, bolt B, out Out[U]) func(T) error {
 		return func(v T) error { return method(bolt, ctx, v, out) }
@@ -91,6 +97,8 @@ func AddInput[B, T, U any](n *Node[B, U], in Grouping[T], method func(B, context
 
 // AddOutput gives a spout or bolt another, named, stream. field returns where a task keeps the Out for it, which is set
 // when the constructor has returned.
+//
+//go:noinline
 func AddOutput[B, T, U any](n *Node[B, U], name string, field func(B) *Out[T]) Stream[T] {
 	s := newStream[T](n.node, name)
 	n.bind = append(n.bind, func(t *Task, value B, _ Out[U]) (err error) {

@@ -28,6 +28,8 @@ func (g Grouping[T]) Feedback() Grouping[T] {
 }
 
 // edge returns a grouping that is a topic. With a key, complete also returns the key's type.
+//
+//go:noinline
 func edge[T any](src Source[T], kind plan.Grouping, complete func(*engine.Route[T]) (string, error)) Grouping[T] {
 	return Grouping[T]{connect: func(to *node, feedback bool) listener[T] {
 		s := src.Stream()
@@ -50,6 +52,7 @@ func edge[T any](src Source[T], kind plan.Grouping, complete func(*engine.Route[
 	}}
 }
 
+//go:noinline
 func byKey[T, K any](key func(T) K) func(*engine.Route[T]) (string, error) {
 	return func(route *engine.Route[T]) (string, error) {
 		codec, err := partition.KeyFor[K]()
@@ -109,6 +112,8 @@ func Custom[T any](src Source[T], choose func(v T, tasks int, dst []int) []int) 
 
 // Chain runs the bolt inside its sender's tasks, as a function call with no topic in between. It can be a bolt's only
 // stream input. The two commit and fail as one, and a tuple that either finds bad is set aside at the sender's input.
+//
+//go:noinline
 func Chain[T any](src Source[T]) Grouping[T] {
 	return Grouping[T]{connect: func(to *node, feedback bool) listener[T] {
 		s := src.Stream()

@@ -47,18 +47,18 @@ type Topics struct {
 // The Record is reused after the call; the bytes in it never are. The kafka connector is the usual way to call it.
 func AddSource[B Bolt[*Record, T], T any](b *Builder, name string, topics Topics, open func(*Task) (B, error)) *Node[B, T] {
 	n := newNode[B, T](b, name, plan.Source, open)
-	n.reads, n.finite = new(plan.Topics(topics)), topics.Bounded
+	n.node.reads, n.node.finite = new(plan.Topics(topics)), topics.Bounded
 	if len(topics.Names) == 0 && topics.Pattern == "" {
-		n.failf("it reads no topic")
+		n.node.failf("it reads no topic")
 	}
 	if _, err := regexp.Compile(topics.Pattern); err != nil {
-		n.failf("its pattern: %w", err)
+		n.node.failf("its pattern: %w", err)
 	}
 	if group, at := topics.FromGroup != "", !topics.FromTime.IsZero(); topics.FromEnd && (group || at) || group && at {
-		n.failf("it has more than one place to start from")
+		n.node.failf("it has more than one place to start from")
 	}
 	for _, topic := range topics.Names {
-		n.checkTopic(topic)
+		n.node.checkTopic(topic)
 	}
 	n.bind = append(n.bind, func(t *Task, bolt B, out Out[T]) error {
 		ctx, execute, r := t.Context(), Bolt[*Record, T](bolt), new(Record)
