@@ -37,7 +37,7 @@ function Finding({ view, finding, failing, act }) {
   return html`
     <div class="finding ${finding.severity}">
       <p class="what"><${Badge} word=${finding.severity} tone=${finding.severity} /> ${finding.what}</p>
-      ${finding.advice && html`<p class="advice"><b>What to do:</b> ${finding.advice}</p>`}
+      ${finding.advice && html`<p class="advice">${finding.severity !== 'info' && html`<b>What to do: </b>`}${finding.advice}</p>`}
       <${Stack} failure=${failing[0]?.failure} />
       ${component && finding.severity !== 'info' && html`
         <p class="row">

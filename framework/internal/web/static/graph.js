@@ -2,17 +2,17 @@
 import dagre from './third_party/dagre/dagre.esm.js';
 import { Card, html, link, useLayoutEffect, useMemo, useRef, useWidth } from './ui.js';
 import { between, bytes, count, plural, rate, time } from './format.js';
-import { trouble } from './findings.js';
+import { holdsTime, trouble } from './findings.js';
 
 const box = { width: 164, height: 66 };
-const label = { width: 74, height: 36 };
+const label = { width: 60, height: 33 };
 const longestName = 16;
 // Below this scale text is hard to read, so the graph scrolls instead.
 const smallestScale = 0.72;
 
 function layOut(view, rankdir) {
   const g = new dagre.graphlib.Graph({ multigraph: true });
-  g.setGraph({ rankdir, nodesep: 16, edgesep: 12, ranksep: rankdir === 'LR' ? 30 : 26, marginx: 6, marginy: 6 });
+  g.setGraph({ rankdir, nodesep: 16, edgesep: 12, ranksep: rankdir === 'LR' ? 44 : 34, marginx: 6, marginy: 6 });
   for (const c of view.components) g.setNode(c.name, { ...box });
   for (const e of view.edges) g.setEdge(e.from, e.to, { ...label, labelpos: 'c' }, e.name);
   dagre.layout(g);
@@ -58,7 +58,8 @@ export function Graph({ view, now, chosen }) {
       <div class="pane" ref=${pane}>
         <svg width=${width * scale} height=${height * scale} viewBox="0 0 ${width} ${height}">
           <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="9" markerHeight="9" markerUnits="userSpaceOnUse" orient="auto"><path d="M0,0L8,4L0,8z" /></marker>
-          ${view.edges.map((e) => html`<${Edge} edge=${e} at=${g.edge(e.from, e.to, e.name)} tuples=${now?.edges[e.name]} />`)}
+          ${view.edges.map((e) => html`<${Wire} edge=${e} at=${g.edge(e.from, e.to, e.name)} />`)}
+          ${view.edges.map((e) => html`<${Label} edge=${e} at=${g.edge(e.from, e.to, e.name)} tuples=${now?.edges[e.name]} />`)}
           ${view.components.map((c) => html`<${Node} view=${view} component=${c} at=${g.node(c.name)} now=${now?.components[c.name]} chosen=${c.name === chosen} />`)}
         </svg>
       </div>
@@ -66,12 +67,15 @@ export function Graph({ view, now, chosen }) {
     <//>`;
 }
 
-const Edge = ({ edge, at, tuples }) => html`
-  <g class="edge ${edge.full ? 'full' : ''} ${edge.feedback ? 'feedback' : ''}">
-    <title>${edge.name}: ${edge.grouping} grouping, ${plural(edge.tuples, 'tuple')} so far</title>
-    <path d=${curve(at.points)} marker-end="url(#arrow)" />
-    <text x=${at.x} y=${at.y - 7}>${rate(tuples)}</text>
-    <text x=${at.x} y=${at.y + 16} class="backlog">${bytes(edge.backlog)}${edge.full ? ', full' : ''}</text>
+const Wire = ({ edge, at }) => html`
+  <path class="wire ${edge.full ? 'full' : ''} ${edge.feedback ? 'feedback' : ''}" d=${curve(at.points)} marker-end="url(#arrow)" />`;
+
+const Label = ({ edge, at, tuples }) => html`
+  <g class="edge ${edge.full ? 'full' : ''}">
+    <title>${edge.name}: ${edge.grouping} grouping, ${plural(edge.tuples, 'tuple')} so far${edge.full && '. It is full, and holds the spouts.'}</title>
+    <rect ...${label} x=${at.x - label.width / 2} y=${at.y - label.height / 2} rx="6" />
+    <text x=${at.x} y=${at.y - 3}>${rate(tuples)}</text>
+    <text x=${at.x} y=${at.y + 11} class="backlog">${bytes(edge.backlog)}</text>
   </g>`;
 
 function Node({ view, component: c, at, now, chosen }) {
@@ -95,7 +99,7 @@ function Laggard({ view, component, task, topic, partition, watermark, ahead }) 
   const behind = watermark && Date.parse(ahead) > Date.parse(watermark) ? `, ${between(watermark, ahead)} behind the furthest` : '';
   return html`
     <p class="note" id="laggard">
-      Event time waits for <b>${where}</b> in <a href=${link(view.name, component)}>${component}</a>,
+      ${holdsTime(view) ? 'Event time waits for' : 'The slowest input in event time is'} <b>${where}</b> in <a href=${link(view.name, component)}>${component}</a>,
       which ${watermark ? `is at ${time(watermark)}${behind}` : 'has had no tuple yet'}.
     </p>`;
 }

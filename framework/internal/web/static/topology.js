@@ -45,7 +45,7 @@ export function Topology({ name, chosen }) {
 function Actions({ view, act }) {
   if (['killed', 'stopped', 'finished', 'draining'].includes(view.state)) return null;
   const kill = {
-    question: `Kill ${view.name}? It drains and stops on every runner. Its state is kept, and submit starts it again.`,
+    question: `Kill ${view.name}? It drains and stops on every runner. Its state is kept for its next start.`,
     done: 'The runners were asked to drain and stop.',
   };
   return html`
@@ -77,7 +77,7 @@ function Figures({ view, now }) {
     ['Tasks running', `${view.tasksRunning} of ${view.tasks}`],
     ['Input', rate(now?.in)],
     ['Delay', duration(now?.delay)],
-    ['Lag, records', count(view.lag)],
+    view.progress == null ? ['Lag, records', count(view.lag)] : ['Input read', `${Math.floor(100 * view.progress)}%`],
     ['Backlog', bytes(view.backlog)],
     ['Dead letters', count(view.deadLetters)],
   ];

@@ -17,7 +17,7 @@ export function Letters({ view }) {
   const { data, error } = usePoll(async (old) => {
     if (old?.total === total.current) return old;
     return { total: total.current, letters: total.current ? await call(`${topologyPath(view.name)}/letters`, { last: shown }) : [] };
-  }, 10000, [view.deadLetters > 0]);
+  }, 10000, [Math.min(view.deadLetters, shown)]);
   return html`
     <${Card} id="letters" title="Dead letters" aside=${view.deadLetters > 0 && html`
       <span class="note">The latest of ${count(view.deadLetters)}. Once the code is fixed: <code>dlq replay ${view.name}</code></span>`}>
