@@ -26,6 +26,7 @@ type finite[T any] struct {
 	name  string
 	in    *input
 	batch batch[T]
+	files int // unread when the task opened
 }
 
 // progress is a task's place in one file.
@@ -111,6 +112,7 @@ func (r *finite[T]) read(out topo.Out[T]) (said bool, err error) {
 		}
 	}
 	err = r.batch.fill()
+	r.showProgress(p)
 	if err != nil {
 		// A file that is rewritten while it is open looks like one that ends early or is damaged.
 		if changed := r.in.check(p.Version); changed != nil {
@@ -122,6 +124,16 @@ func (r *finite[T]) read(out topo.Out[T]) (said bool, err error) {
 		r.batch.reader, err = nil, nil
 	}
 	return r.batch.emit(r.task, r.name, out), err
+}
+
+// showProgress counts each file alike, and a packed one only when it is done.
+func (r *finite[T]) showProgress(p *progress) {
+	r.files = max(r.files, r.unread.Len())
+	done := float64(r.files - r.unread.Len())
+	if !r.in.packed {
+		done += float64(p.At.Offset) / float64(max(p.Version.Size, 1))
+	}
+	r.task.SetProgress(done / float64(r.files))
 }
 
 func (r *finite[T]) openFirst() (err error) {

@@ -121,7 +121,7 @@ func (c *cli) submitCommand() *cobra.Command {
 	cmd := c.command("submit NAME", "Store a topology and its settings for serving runners to run",
 		"It waits until every task runs. Submit again to replace the settings; state is kept.\n"+
 			"Settings are stored in Kafka, so write a secret as {secret:NAME}, which each runner resolves.", 1, 1,
-		"submit totals --set input=orders --workers 2", "submit ledger --set 'url=postgres://app:{secret:db}@db/app'", "submit wordcount --set input=/data/book.txt --wait")
+		"submit ledger --set rate=500 --workers 2", "submit totals --set input=/data/orders --set 'postgres=postgres://app:{secret:db}@db/app'", "submit wordcount --set input=/data/book.txt --wait")
 	var s Submission
 	var wait, detach bool
 	var timeout time.Duration

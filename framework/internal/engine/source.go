@@ -174,7 +174,7 @@ func (w *SourceWrapper) run() bool {
 		w.turn = (w.turn + 1) % len(w.parts)
 		if w.current = w.parts[w.turn]; !w.current.blocked && len(w.current.queue) > 0 {
 			w.runPart(w.current)
-			return true
+			return w.task.err == nil // going on would forget which record failed
 		}
 	}
 	return false
