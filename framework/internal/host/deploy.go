@@ -173,7 +173,8 @@ func (h *Host) makeTopics(ctx context.Context) error {
 		return lostTopic(name)
 	}
 	topics := h.topology.Plan.Topics(h.names)
-	if _, err := ensure(ctx, h.cluster, kafka.Hourly, topics[0]); err != nil {
+	status, err := ensure(ctx, h.cluster, kafka.Hourly, topics[0])
+	if err != nil {
 		return err
 	}
 	// An administrator may give dead letters a time limit.
@@ -187,6 +188,7 @@ func (h *Host) makeTopics(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	maps.Copy(found, status)
 	made := map[string]string{}
 	for _, t := range topics {
 		if _, ok := h.meta.Topics[t.Name]; !ok {
