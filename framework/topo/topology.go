@@ -64,6 +64,7 @@ type Builder struct {
 	tasks    int
 	nodes    []*node
 	settings []string
+	reserved []string
 	errs     []error
 }
 
@@ -79,9 +80,12 @@ func (b *Builder) Fail(err error) {
 	}
 }
 
-// Has reports whether a component of that name has been added.
+// Reserve announces components that will be added later, so that code that makes up names keeps clear of theirs.
+func (b *Builder) Reserve(names ...string) { b.reserved = append(b.reserved, names...) }
+
+// Has reports whether a component of that name has been added or reserved.
 func (b *Builder) Has(name string) bool {
-	return slices.ContainsFunc(b.nodes, func(n *node) bool { return n.name == name })
+	return slices.Contains(b.reserved, name) || slices.ContainsFunc(b.nodes, func(n *node) bool { return n.name == name })
 }
 
 // Setting returns the value that the run gives a setting (--set name=value), or else the fallback.
