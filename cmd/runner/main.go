@@ -13,10 +13,12 @@ import (
 	"github.com/freshet-stream/freshet/examples/windowed"
 	"github.com/freshet-stream/freshet/examples/wordcount"
 	"github.com/freshet-stream/freshet/framework/runner"
+	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/storm/flux"
 )
 
 func main() {
-	runner.Main(
+	runner.Program{Loaders: []runner.Loader{flux.NewLoader()}, Topologies: []*topo.Topology{
 		wordcount.Topology,
 		windowed.Topology,
 		microbatch.Topology,
@@ -27,5 +29,5 @@ func main() {
 		totals.Topology,
 		ledger.Topology,
 		archive.Topology,
-	)
+	}}.Main()
 }
