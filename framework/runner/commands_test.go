@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-stream/freshet/framework/internal/ops"
+	"github.com/freshet-stream/freshet/framework/internal/secret"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
 
@@ -176,7 +180,7 @@ func TestSkipReplayAndReset(t *testing.T) {
 
 	expect(t, "reset picky --yes", 1, "kill it first")
 	must(local.Kill(ctx, "picky", 0))
-	expect(t, "reset picky", 1, "topic freshet.picky.g1.state.copy", "nothing was removed")
+	expect(t, "reset picky", 1, "topic freshet.picky.g1.state.copy", "topic freshet.picky.g1.status", "nothing was removed")
 	expect(t, "reset picky --yes", 0)
 	must(local.Submit(ctx, picky, Submission{Tasks: 3}))
 	written(6)
@@ -193,4 +197,59 @@ func TestSASL(t *testing.T) {
 		t.Setenv("FRESHET_SASL_PASSWORD", "open-sesame")
 		expect(t, "list --allow-cleartext --sasl-user app --sasl-mechanism "+mechanism+" --brokers "+broker.ListenAddrs()[0], 0, "There is no topology")
 	}
+}
+
+func TestTokensByClientCredentials(t *testing.T) {
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if id, clientSecret, _ := r.BasicAuth(); id == "app" && clientSecret == "open-sesame" {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, `{"access_token":"granted","expires_in":60}`)
+		}
+	}))
+	defer issuer.Close()
+	t.Setenv("FRESHET_SECRET_CLIENT", "open-sesame")
+	flags := securityFlags{Security: Security{AllowCleartext: true}, tokenURL: issuer.URL, clientID: "app", clientSecret: "{secret:client}"}
+	s, err := flags.security(new(secret.Keeper))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if token, err := s.Token(t.Context()); token != "granted" {
+		t.Errorf("got %q, %v", token, err)
+	}
+}
+
+type ending struct{ err error }
+
+func (e ending) Next(context.Context, topo.Out[int64]) error { return e.err }
+
+func TestAFailureLeavesTheOthersRunning(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	local, err := StartLocal(ctx, Config{Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = local.Shutdown() }()
+	job := func(name string, end error, s Submission) error {
+		if err := local.Submit(ctx, topo.Define(name, "", func(b *topo.Builder) {
+			topo.AddSpout(b, "only", func(*topo.Task) (ending, error) { return ending{end}, nil })
+		}), s); err != nil {
+			return err
+		}
+		return local.Wait(ctx, name)
+	}
+	if err := errors.Join(local.Submit(ctx, picky, Submission{}), job("good", io.EOF, Submission{})); err != nil {
+		t.Fatal(err)
+	}
+	if err := job("bad", topo.Fatal(errors.New("out of luck")), Submission{}); err == nil || !strings.Contains(err.Error(), "out of luck") {
+		t.Errorf("a job that fails gives %v", err)
+	}
+	if err := job("good", io.EOF, Submission{}); err == nil || !strings.Contains(err.Error(), "--again") {
+		t.Errorf("a job that has finished gives %v", err)
+	}
+	if err := job("good", io.EOF, Submission{Again: true}); err != nil {
+		t.Error(err)
+	}
+	expect(t, "status good --brokers "+local.session.config.Brokers[0], 0, "good is finished", "generation 2")
+	expect(t, "status picky --brokers "+local.session.config.Brokers[0], 0, "picky is running")
 }
