@@ -20,7 +20,7 @@ export function Letters({ view }) {
   }, 10000, [Math.min(view.deadLetters, shown)]);
   return html`
     <${Card} id="letters" title="Dead letters" aside=${view.deadLetters > 0 && html`
-      <span class="note">The latest of ${count(view.deadLetters)}. Once the code is fixed: <code>dlq replay ${view.name}</code></span>`}>
+      <span class="note">The latest of ${count(view.deadLetters)}. Once the code is fixed: <code>dlq replay ${view.name} --all</code></span>`}>
       ${view.deadLetters === 0 && html`<${Note}>No input has been set aside.<//>`}
       ${error && html`<p class="error">${error.message}</p>`}
       ${data?.letters.toReversed().map((l) => html`
