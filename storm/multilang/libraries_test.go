@@ -1,10 +1,7 @@
 package multilang_test
 
 import (
-	"archive/zip"
 	"context"
-	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -13,65 +10,29 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/storm/multilang"
 	"github.com/freshet-stream/freshet/storm/tuple"
+	"github.com/freshet-stream/freshet/test/stormlib"
 )
 
 const (
-	resources    = "../../examples/yaml/resources"
-	book         = "../../LICENSE"
-	stormVersion = "2.8.4"
+	resources = "../../examples/yaml/resources"
+	book      = "../../LICENSE"
 )
 
 var wordPattern = regexp.MustCompile(`[\pL\p{Nd}]+`)
 
-func lacking(t testing.TB, what string, err error) {
-	t.Helper()
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatalf("this needs %s: %v", what, err)
-	} else if err != nil {
-		t.Skipf("this needs %s: %v", what, err)
-	}
-}
-
 func needPystorm(t testing.TB) {
 	t.Helper()
-	lacking(t, "python3 with pystorm", exec.Command("python3", "-c", "import pystorm").Run())
-}
-
-var fetching sync.Mutex
-
-// stormLibrary returns a folder with one of Storm's own libraries in it. Maven fetches the jar into the user's cache.
-func stormLibrary(t testing.TB, program, language, file string) string {
-	t.Helper()
-	lacking(t, program, exec.Command(program, "--version").Run())
-	fetching.Lock()
-	defer fetching.Unlock()
-	cache, err := os.UserCacheDir()
-	lacking(t, "a cache folder", err)
-	cache = filepath.Join(cache, "freshet-tests")
-	path := filepath.Join(cache, "multilang-"+language+"-"+stormVersion+".jar")
-	if _, err := os.Stat(path); err != nil {
-		fetch := exec.CommandContext(t.Context(), "mvn", "--quiet", "--batch-mode", "dependency:copy",
-			"-Dartifact=org.apache.storm:multilang-"+language+":"+stormVersion, "-DoutputDirectory="+cache)
-		fetch.Dir = t.TempDir()
-		output, err := fetch.CombinedOutput()
-		lacking(t, fmt.Sprintf("Maven to fetch Storm's %s %s", file, output), err)
-	}
-	jar := must(zip.OpenReader(path))
-	defer jar.Close()
-	dir := t.TempDir()
-	must(0, os.WriteFile(filepath.Join(dir, file), must(fs.ReadFile(jar, "resources/"+file)), 0o600))
-	return dir
+	stormlib.Need(t, "python3 with pystorm", exec.Command("python3", "-c", "import pystorm").Run())
 }
 
 func stockPython(t testing.TB) func(args ...string) multilang.Spec {
-	env := []string{"PYTHONPATH=" + stormLibrary(t, "python3", "python", "storm.py")}
+	env := []string{"PYTHONPATH=" + stormlib.Fetch(t, "python3", "python", "storm.py")}
 	return func(args ...string) multilang.Spec {
 		return multilang.Spec{Command: append([]string{"python3", "stock_parts.py"}, args...), Dir: "testdata", Env: env}
 	}
@@ -132,7 +93,7 @@ func TestWordCountOnStormsPythonLibrary(t *testing.T) {
 
 func TestWordCountOnStormsJavaScriptLibrary(t *testing.T) {
 	t.Parallel()
-	env := []string{"NODE_PATH=" + stormLibrary(t, "node", "javascript", "storm.js")}
+	env := []string{"NODE_PATH=" + stormlib.Fetch(t, "node", "javascript", "storm.js")}
 	countWords(t, func(args ...string) multilang.Spec {
 		return multilang.Spec{Command: append([]string{"node", "stock_parts.js"}, args...), Dir: "testdata", Env: env}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/runner"
 	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/storm/flux"
 )
 
 // parentVariable holds the test process's id in a copy of this binary that is to be a runner.
@@ -28,7 +29,7 @@ func register(t *topo.Topology) *topo.Topology {
 func TestMain(m *testing.M) {
 	if parent := os.Getenv(parentVariable); parent != "" {
 		go dieWith(parent)
-		runner.Main(topologies...)
+		runner.Program{Topologies: topologies, Loaders: []runner.Loader{flux.NewLoader()}}.Main()
 	}
 	// The tests mostly wait, so more can run at once than there are cores. -parallel overrides this.
 	if err := flag.Set("test.parallel", "6"); err != nil {
