@@ -51,6 +51,9 @@ func (p tab) click(selector string) {
 }
 
 func TestPage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a browser")
+	}
 	chromium := launcher.New().Bin(need(t, "chromium", "chromium-browser", "google-chrome")).Leakless(false).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-quic").Set("disable-component-update").
 		Set("host-resolver-rules", "MAP other.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1").Set("no-proxy-server")
