@@ -158,7 +158,8 @@ func (d diagnosis) full() bool {
 
 // bottleneck blames the component with the most waiting for it. Only spouts are ever held back, so that one is the slow one.
 func (d diagnosis) bottleneck() {
-	waiting, what := map[string]int64{}, ""
+	var what string
+	waiting := map[string]int64{}
 	for _, e := range d.Edges {
 		waiting[e.To] += e.Backlog
 	}
