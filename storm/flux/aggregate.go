@@ -240,7 +240,8 @@ func aggregateBolt(v *Vertex, s *aggregateSettings) {
 		measures[i], column.Type = v.measure(&s.Fields[i], in.fields)
 		f = append(f, column)
 	}
-	keyed, a := flow.KeyBy(v.prepare(in, key, measures), keyBytes(key)), aggregator(key, f.names(), measures)
+	prepared := v.prepare(in, key, measures)
+	keyed, a := flow.KeyBy(prepared, keyBytes(key)), aggregator(key, f.names(), measures)
 	if s.Window == nil {
 		running := flow.Aggregate(keyed, v.id, a)
 		v.sizeWith(func(n int) { running.Tasks(n) }, nil)
@@ -249,6 +250,10 @@ func aggregateBolt(v *Vertex, s *aggregateSettings) {
 	}
 	windows := flow.AggregateWindows(keyed.Window(v.window(s.Window)), v.id, a)
 	v.sizeWith(func(n int) { windows.Tasks(n) }, nil)
+	if (s.Window.Size != 0 || s.Window.Daily != "") && !s.Window.ByClock {
+		// Only flow's combiner reads these rows, and it has taken their codec for its own edge. With one, each would be cloned.
+		prepared.Stream().Codec(nil)
+	}
 	if s.Window.Count == 0 {
 		f = slices.Concat(windowFields, f)
 	}

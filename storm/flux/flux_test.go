@@ -197,7 +197,7 @@ streams: [{name: first, from: in, to: tag, grouping: {`+grouping+`}}]`, "\n", "\
 			"parts/a.yaml", "config: {topology.workers: 3}\nspouts: [{id: in, className: Lost}]\ncomponents: [{id: word, className: Lost}]\nbolts: ["+out+"]\nstreams: [{from: tag, to: out}]",
 			"resources/b.yaml", "components: [{id: word, className: com.example.Word, constructorArgs: [${word}]}]",
 			"p.properties", "\ufeff# values\r\nword = a #b: c \r\ncounts: [9, 1]")
-		t.Setenv("FLUX_SUFFIX", "!")
+		t.Setenv("FLUX_SUFFIX", `"!"`)
 		var log bytes.Buffer
 		defer slog.SetDefault(slog.Default())
 		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))

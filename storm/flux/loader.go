@@ -89,7 +89,7 @@ func (l *Loader) Read(file string) ([]byte, error) {
 	reader := d.recorder(l.resources(d.File), func(key string) (string, error) { return l.variable(key, properties) })
 	if root := reader.Read(d.File, text); reader.Mistakes.Count() > 0 {
 		// The rest of the mistakes belong in the same list.
-		_, err := l.translate(job{loader: l, file: d.File, root: root, expand: func(string) (string, error) { return "", nil }}, reader.Mistakes)
+		_, err := l.translate(job{loader: l, file: d.File, root: root, expand: func(string) (string, error) { return placeholder, nil }}, reader.Mistakes)
 		return nil, err
 	}
 	return json.Marshal(d)

@@ -69,6 +69,7 @@ func TestFilesThatAreRefused(t *testing.T) {
 		"t.yaml:1:1: the file is empty":                               "# nothing\n",
 		"t.yaml:2:1: this is not valid YAML":                          "spouts:\n\t- id: a\n",
 		`t.yaml:3:1: "name" is already a key, on line 2`:              counter + "name: a\nname: b",
+		"line 1 has a no-break space":                                 "name:\u00a0a\n" + counter,
 		"a second YAML document":                                      counter + "---\nname: b",
 		"line 2 is not UTF-8":                                         counter + "# caf\xe9",
 		"a file may have 512 KiB":                                     strings.Repeat("#", 600<<10),

@@ -110,6 +110,12 @@ func (v *Vertex) permitAddress(setting any, address string, listen bool) bool {
 	return true
 }
 
+// Plan and submit hold no secrets and run nothing. They put a placeholder, so such a URL is checked with a host that cannot exist.
+const (
+	placeholder = "secret"
+	unknownHost = "secret.invalid"
+)
+
 var (
 	defaultPorts = map[string]string{"http": "80", "https": "443"}
 	wholeSecret  = regexp.MustCompile(`^\{secret:[^{}]+\}$`)
@@ -127,9 +133,8 @@ func (v *Vertex) permitURL(setting *string) *url.URL {
 	}
 	u, err := url.Parse(text)
 	switch {
-	case (err != nil || u.Host == "") && text != *setting && !v.submitted:
-		// Plan and submit hold no secrets. A runner that does, and finds this in one, fails to connect.
-		return &url.URL{Scheme: "https", Host: "the-secret-is-not-a-url.invalid"}
+	case text == placeholder && text != *setting && !v.submitted:
+		return &url.URL{Scheme: "https", Host: unknownHost}
 	case err != nil || u.Host == "":
 		v.Failf(setting, "this is not a URL like scheme://host:port/path")
 	case v.permitAddress(setting, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme])), false):
@@ -145,7 +150,7 @@ func (v *Vertex) postgresURL(setting, password *string) (string, bool) {
 	if u == nil {
 		return "", false
 	}
-	if wholeSecret.MatchString(*setting) && strings.HasSuffix(u.Host, ".invalid") {
+	if u.Host == unknownHost {
 		u.Scheme = "postgres"
 	}
 	if *password != "" {

@@ -71,6 +71,7 @@ func (names declared) append(dst []byte, r *Row) (_ []byte, err error) {
 	if len(r.Values) != len(names) || len(r.Names) != len(names) {
 		return dst, names.mismatch(r)
 	}
+	dst = slices.Grow(dst, 16*len(names)) // a clone starts from nil, and would grow several times
 	for i, name := range names {
 		v, ok := r.Values[i], true
 		if r.Names[i] != name {

@@ -86,6 +86,9 @@ func (r *Reader) parse(file, text string) *Node {
 		if lines := strings.Split(text, "\n"); e.Mark.Line > 0 && e.Mark.Line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[e.Mark.Line-1], " "), "\t") {
 			context += "; indent with spaces, not tabs"
 		}
+		if before, _, found := strings.Cut(text, "\u00a0"); found {
+			context += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", 1+strings.Count(before, "\n"))
+		}
 		return r.broken(Place{file, e.Mark.Line, e.Mark.Column}, "this is not valid YAML: %s%s", e.Message, context)
 	} else if err != io.EOF {
 		return r.broken(start, "this is not valid YAML: %v", err)

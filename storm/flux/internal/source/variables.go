@@ -62,9 +62,10 @@ func (r *Reader) substitute(n *Node, depth int) *Node {
 	if n.Plain {
 		n.Text = strings.TrimSpace(n.Text)
 	}
-	if whole && strings.HasPrefix(n.Text, "[") {
-		if list, err := parseList(n.Text); err == nil {
-			return r.convert(list, func(*yaml.Node) Place { return n.Place }, depth+1)
+	// A list or a quoted string means what it would if it were pasted in, as in Flux.
+	if whole && strings.IndexAny(n.Text, `["'`) == 0 {
+		if value := parseValue(n.Text); value != nil && value.Kind != yaml.MappingNode {
+			return r.convert(value, func(*yaml.Node) Place { return n.Place }, depth+1)
 		}
 	}
 	return n
@@ -87,9 +88,9 @@ func (r *Reader) lookup(reference string) (string, error) {
 }
 
 func element(value, index string) (string, error) {
-	list, err := parseList(value)
-	if err != nil {
-		return "", err
+	list := parseValue(value)
+	if list == nil || list.Kind != yaml.SequenceNode {
+		return "", errors.New("the property is not a list like [a, b]")
 	}
 	i, err := strconv.Atoi(index)
 	if err != nil || i >= len(list.Content) || list.Content[i].Kind != yaml.ScalarNode {
@@ -98,10 +99,11 @@ func element(value, index string) (string, error) {
 	return list.Content[i].Value, nil
 }
 
-func parseList(text string) (*yaml.Node, error) {
+// parseValue returns nil for text that is not YAML.
+func parseValue(text string) *yaml.Node {
 	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 || document.Content[0].Kind != yaml.SequenceNode {
-		return nil, errors.New("the property is not a list like [a, b]")
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+		return nil
 	}
-	return document.Content[0], nil
+	return document.Content[0]
 }
