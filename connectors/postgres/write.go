@@ -77,7 +77,8 @@ func keyOf[T any](f fields, key []string) func(T) string {
 			parts = places(names[:min(len(names), len(values))])
 		}
 		for _, at := range parts {
-			v, plain := indirect(values[at]), false
+			var plain bool
+			v := indirect(values[at])
 			if text, plain = appendPlain(text, v); !plain {
 				text = fmt.Append(text, v.Interface())
 			}

@@ -3,8 +3,8 @@ package topo
 // A Route is the tasks that one tuple will reach.
 type Route struct{ targets [][]int }
 
-// A Router is the first half of EmitTraced, for a goroutine that must know where a tuple goes without waiting for the
-// task's next call. Its error is a panic in a grouping's function.
+// A Router chooses a tuple's tasks ahead of its emit, and tells trace of each, for a goroutine that must know them without
+// waiting for the task's next call. Its error is a panic in a grouping's function.
 type Router[T any] func(v T, trace func(component string, task int)) (Route, error)
 
 // Router returns a Router that any one goroutine may use.

@@ -83,7 +83,7 @@ func (o Out[T]) wired() *engine.Outlet[T] {
 func (o Out[T]) Emit(v T) { o.wired().Emit(v) }
 
 // EmitAt sends a tuple with an event time of its own, kept to the millisecond.
-func (o Out[T]) EmitAt(v T, at time.Time) { o.wired().Send(v, engine.Stamp(at), engine.NoTask, nil) }
+func (o Out[T]) EmitAt(v T, at time.Time) { o.wired().Send(v, engine.Stamp(at), engine.NoTask) }
 
 // EmitAlone is EmitAt for a timer or signal. If the tuple proves bad, being too large or refused by a chained bolt, it alone
 // is dead-lettered. What the call did before it stands, and can no longer be undone by returning Bad.
@@ -95,13 +95,8 @@ func (o Out[T]) EmitDirect(task int, v T) {
 	if task < 0 {
 		task-- // out of range, where -1 would mean a plain Emit
 	}
-	o.wired().Send(v, o.op.Time(), task, nil)
+	o.wired().Send(v, o.op.Time(), task)
 }
 
 // EmitTo is EmitDirect for just one of the bolts that subscribe with Direct.
 func (o Out[T]) EmitTo(component string, task int, v T) { o.wired().SendTo(v, component, task) }
-
-// EmitTraced is Emit, and tells trace at once of each task that the tuple will reach over an edge.
-func (o Out[T]) EmitTraced(v T, trace func(component string, task int)) {
-	o.wired().Send(v, o.op.Time(), engine.NoTask, trace)
-}

@@ -236,7 +236,7 @@ func (w *BoltWrapper) load(in *inlet) bool {
 func (w *BoltWrapper) save(c *Checkpoint, offsets map[log.Partition]int64) {
 	for _, in := range w.inlets {
 		s := in.state
-		s.Partition, s.Offset, s.Index, s.Marks = in.Partition.Index, in.offset, in.index, slices.Clone(s.Marks)
+		s.Partition, s.Offset, s.Index, s.Marks = in.Index, in.offset, in.index, slices.Clone(s.Marks)
 		c.Inputs = append(c.Inputs, s)
 		// The tasks of an all grouping have groups of their own.
 		if !in.deaf && in.edge.Grouping != plan.All {

@@ -112,18 +112,14 @@ func (o *Outlet[T]) Emit(v T) {
 	o.send(o.task.time, NoTask, nil)
 }
 
-// Send is Emit in full: with an event time, a task for direct groupings, and a function that hears where the tuple goes.
-func (o *Outlet[T]) Send(v T, at int64, direct int, trace func(component string, task int)) {
-	var targets [][]int
-	if trace != nil {
-		targets = o.plot(v, direct, trace)
-	}
+// Send is Emit with an event time, and a task for direct groupings.
+func (o *Outlet[T]) Send(v T, at int64, direct int) {
 	if o.queue != nil {
-		o.queue.add(v, at, direct, targets)
+		o.queue.add(v, at, direct, nil)
 		return
 	}
 	o.value = v
-	o.send(at, direct, targets)
+	o.send(at, direct, nil)
 }
 
 // SendTo sends a tuple to one task of one component that subscribes directly.
@@ -149,12 +145,12 @@ func (o *Outlet[T]) SendTo(v T, component string, task int) {
 func (o *Outlet[T]) SendAlone(v T, at int64) {
 	t := o.task
 	if o.queue != nil || t.feed != nil || o.op.parent != nil {
-		o.Send(v, at, NoTask, nil)
+		o.Send(v, at, NoTask)
 		return
 	}
 	if t.err == nil {
 		t.begin(t.time)
-		if o.Send(v, at, NoTask, nil); t.err != nil {
+		if o.Send(v, at, NoTask); t.err != nil {
 			t.reject(nil, o.letter("a result of "+o.op.Name, v))
 		}
 	}
@@ -170,15 +166,7 @@ func (o *Outlet[T]) letter(origin string, v T) Letter {
 	return letter
 }
 
-// plot routes a tuple ahead of sending it.
-func (o *Outlet[T]) plot(v T, direct int, trace func(string, int)) [][]int {
-	routers := o.routers
-	if o.queue != nil {
-		routers = o.queue.routers
-	}
-	return plotWith(routers, v, direct, trace)
-}
-
+// plotWith routes a tuple ahead of sending it.
 func plotWith[T any](routers []router[T], v T, direct int, trace func(string, int)) [][]int {
 	targets := make([][]int, len(routers))
 	for i := range routers {

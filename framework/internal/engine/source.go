@@ -248,7 +248,7 @@ func (w *SourceWrapper) mark() frame.Mark {
 
 func (w *SourceWrapper) save(c *Checkpoint, offsets map[log.Partition]int64) {
 	for _, p := range w.parts {
-		c.Inputs = append(c.Inputs, InputState{Name: p.Topic, Partition: p.Partition.Index, Offset: p.offset,
+		c.Inputs = append(c.Inputs, InputState{Name: p.Topic, Partition: p.Index, Offset: p.offset,
 			TopicID: p.topicID, Latest: p.latest, Until: p.until})
 		if p.listed {
 			offsets[p.Partition] = p.offset

@@ -7,7 +7,6 @@ const maxCallTuples = 1 << 24
 
 type spoutQueue[T any] struct {
 	outlet             *Outlet[T]
-	routers            []router[T] // the pump's own
 	call, ready, taken []queued[T]
 }
 
@@ -20,9 +19,6 @@ type queued[T any] struct {
 
 func newSpoutQueue[T any](o *Outlet[T]) *spoutQueue[T] {
 	q := &spoutQueue[T]{outlet: o}
-	for i, route := range o.stream.Routes {
-		q.routers = append(q.routers, newRouter(o.op, route, o.routers[i].link))
-	}
 	o.op.spout.queues = append(o.op.spout.queues, q)
 	return q
 }
