@@ -117,10 +117,30 @@ func (b *Board) Statuses() []Status {
 	return all
 }
 
-// SetLayout records the latest survey of a source's partitions.
+// SetLayout records the latest survey of a source's partitions. Where a first start begins and ends stays as the first
+// survey found it, however long the tasks take to open.
 func (b *Board) SetLayout(component string, layout *log.Layout) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	old, known := b.layouts[component], map[log.Partition]log.Extent{}
+	if old != nil {
+		layout.NoFirst = old.NoFirst
+		for _, x := range old.Extents {
+			known[x.Partition] = x
+		}
+	}
+	for i := range layout.Extents {
+		x := &layout.Extents[i]
+		if x.Until = x.End; old == nil {
+			continue
+		}
+		x.First = x.Start // of a new partition, and of one that is read from its beginning, which retention moves
+		if was, ok := known[x.Partition]; ok && was.TopicID == x.TopicID {
+			if x.Until = was.Until; was.First != was.Start {
+				x.First = was.First
+			}
+		}
+	}
 	b.layouts[component] = layout
 }
 

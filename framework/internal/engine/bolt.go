@@ -163,6 +163,8 @@ func (w *BoltWrapper) run() bool {
 		w.turn = (w.turn + 1) % len(w.inlets)
 		if w.current = w.inlets[w.turn]; w.runSection(w.current) {
 			return true
+		} else if w.task.err != nil {
+			break // going on would blame another edge
 		}
 	}
 	return false

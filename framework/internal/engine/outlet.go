@@ -211,11 +211,17 @@ func (o *Outlet[T]) send(at int64, direct int, targets [][]int) {
 		if t.err != nil {
 			break
 		}
-		// A chained bolt may keep its tuple, as it could had the tuple come over an edge.
+		var err error
+		// A chained bolt may keep or change its tuple, as it could had the tuple come over an edge.
 		if codec := o.stream.Codec; codec != nil && !codec.Flat() {
+			emitted := *v
 			codec.Clone(v)
+			err = c.handle(*v)
+			*v = emitted
+		} else {
+			err = c.handle(*v)
 		}
-		if err := c.handle(*v); err != nil {
+		if err != nil {
 			t.fail(c.op.named(err))
 		}
 	}

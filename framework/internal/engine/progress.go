@@ -21,9 +21,7 @@ func (op *Op) Every(period time.Duration, f func() error) {
 
 func (op *Op) callAll(hooks []func() error) {
 	for _, call := range hooks {
-		if op.task.err == nil {
-			op.task.hook(op, call)
-		}
+		op.task.hook(op, call)
 	}
 }
 

@@ -160,6 +160,9 @@ func (e *Executor) Run(ctx context.Context) error {
 		} else if full && !e.flying {
 			e.bytes, busy = 0, true // the bytes were those of a task that failed, or that delays its commit
 		}
+		if e.flying && e.bytes >= e.batchLimit {
+			time.Sleep(time.Millisecond) // timers and wake-ups that wait for room would spin until the commit lands
+		}
 		if busy {
 			continue
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -40,10 +41,15 @@ type slot struct {
 	failedAt  *Position
 	retryAt   int64
 	lastBad   int64
+	careless  bool // it is restoring in order to undo a bad tuple
 	skipsSeen int
 	progress  atomic.Pointer[float64]
 	seq       int64
 	epoch     int64
+
+	// The latest failure, even once it is cleared, and how many tuples had come in and gone out by then.
+	lastFailure *Failure
+	lastDone    int64
 }
 
 // A Failure is the error that keeps a task from getting on.
@@ -116,6 +122,9 @@ func (s *slot) step() (busy bool) {
 	case e.def.Kind == plan.Source && !e.env.Board.surveyedSince(e.def.Name, s.since):
 		e.wakeAt(e.now + pollPeriod)
 	default:
+		if s.careless {
+			s.lastBad, s.careless = e.now, false
+		}
 		s.store.Reopen()
 		s.store.Careful = e.now <= s.lastBad+carefulFor
 		s.task = &Task{exec: e, slot: s, store: s.store, from: s.sealed}
@@ -207,11 +216,17 @@ func (s *slot) fail(err error) {
 		return // the executor is being taken down, and that is the cause
 	}
 	if errors.Is(err, errCareless) {
-		s.lastBad, s.failedAt = e.now, at
+		s.careless, s.failedAt = true, at
 		return
 	}
 	failure := Failure{Attempts: 1, Since: e.now, At: at}
-	if old := s.failure; old != nil && (at == nil) == (old.At == nil) && (at == nil || *at == *old.At) {
+	// Any commit clears a failure that has no position, even one of marks alone. If no tuple has moved since, this is the same failure.
+	sealed, old := cmp.Or(s.sealed, noCheckpoint), s.failure
+	done := sealed.In + sealed.Out + sealed.Dead
+	if old == nil && done == s.lastDone && e.now-s.retryAt < 4*longestRetry {
+		old = s.lastFailure
+	}
+	if s.lastFailure, s.lastDone = &failure, done; old != nil && (at == nil) == (old.At == nil) && (at == nil || *at == *old.At) {
 		failure.Attempts, failure.Since = old.Attempts+1, old.Since
 	}
 	where := fmt.Sprintf("%s task %d", e.def.Name, s.index)

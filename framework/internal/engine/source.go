@@ -48,6 +48,9 @@ func (w *SourceWrapper) start() {
 func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 	t, def := w.task, w.task.exec.def
 	w.layout, t.moved = layout, t.moved || first
+	if first {
+		t.fail(Mark(layout.NoFirst, StopWhole))
+	}
 	if first && def.Reads.Bounded && len(layout.Extents) == 0 {
 		t.fail(fatalf("no topic matches the pattern %q", def.Reads.Pattern))
 	}
@@ -69,7 +72,7 @@ func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 			// A partition that appears later is new, so all of it is read whatever the first start was.
 			p := &part{feed: newFeed(x.Partition, x.Start, 0), strand: strand{latest: frame.MinTime, heard: t.exec.now}, topicID: x.TopicID}
 			if first {
-				p.feed, p.until = newFeed(x.Partition, x.First, 0), x.End
+				p.feed, p.until = newFeed(x.Partition, x.First, 0), x.Until
 			}
 			i, w.parts, t.moved = len(w.parts), append(w.parts, p), true
 		}
@@ -173,7 +176,9 @@ func (w *SourceWrapper) run() bool {
 	for range w.parts {
 		w.turn = (w.turn + 1) % len(w.parts)
 		if w.current = w.parts[w.turn]; !w.current.blocked && len(w.current.queue) > 0 {
+			read := w.current.read
 			w.runPart(w.current)
+			w.task.read += w.current.read - read
 			return w.task.err == nil // going on would forget which record failed
 		}
 	}

@@ -131,6 +131,7 @@ func (w *SpoutWrapper) publish() {
 func (w *SpoutWrapper) look() {
 	t, e := w.task, w.task.exec
 	if w.exhausted {
+		e.env.Board.pace(e.def.Name, t.slot.index, w.mark(), nil) // or its peers would wait for it for ever
 		return
 	}
 	held := e.throttled()
@@ -150,6 +151,11 @@ func (w *SpoutWrapper) look() {
 		w.heard = e.now
 		e.wakeAt(e.now + pollPeriod)
 	}
+	w.mu.Lock()
+	if w.ready.tuples > 0 { // it is the executor that has been slow
+		w.heard = e.now
+	}
+	w.mu.Unlock()
 	quiet := w.heard + millis(e.def.Time.Idle)
 	if w.idle = w.idle || e.now >= quiet; !w.idle {
 		e.wakeAt(quiet)
@@ -218,6 +224,7 @@ func (w *SpoutWrapper) take() bool {
 	if y.tuples > 0 {
 		bytes = max(e.bytes-bytes, y.tuples)
 		w.idle, w.heard, w.read, t.taken = false, e.now, w.read+int64(bytes), t.taken+int64(y.tuples)
+		t.read += int64(bytes)
 		w.mu.Lock()
 		// Chained bolts may be slow, and a commit waits for all that was taken.
 		if w.room = min(2*w.room, maxReadyTuples, 1+maxReadyBytes*y.tuples/bytes); e.overtime.Load() {

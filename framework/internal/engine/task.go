@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/frame"
 	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
 	"github.com/freshet-stream/freshet/framework/internal/store"
 )
 
@@ -127,11 +128,14 @@ func (t *Task) step() bool {
 		for _, op := range t.ops {
 			op.runClock()
 		}
-		for t.advance() && t.more() && t.pauses == 0 && !t.halted && t.wrapper.run() {
+		for t.err == nil && t.advance() && t.more() && t.pauses == 0 && !t.halted && t.wrapper.run() {
 			ran = true
 		}
 		return nil
 	}))
+	if t.err == nil {
+		t.feed = nil // a later failure is no tuple's fault
+	}
 	return ran || budget != t.exec.budget
 }
 
@@ -141,7 +145,10 @@ func (t *Task) advance() bool {
 	done := true
 	for _, op := range t.ops {
 		if op.parent == nil {
-			done = op.advance(t.wrapper.mark())
+			in := t.wrapper.mark()
+			// Other runners keep pace with a spout or source by its checkpoint, so they must hear that it has gone idle.
+			t.moved = t.moved || in.State != t.slot.sealed.Mark.State && t.exec.def.Timed && t.exec.def.Kind != plan.Bolt
+			done = op.advance(in)
 		} else {
 			done = op.advance(op.parent.out) && done
 		}
@@ -207,6 +214,9 @@ func (t *Task) admit(f *feed) bool {
 
 // hook calls user code that has no tuple in hand, so no tuple can be blamed for its errors.
 func (t *Task) hook(op *Op, call func() error) {
+	if t.err != nil {
+		return // the failed call must stay the last, since that is the one that is undone
+	}
 	t.begin(max(t.latest, op.out.Watermark))
 	if t.time == frame.MinTime {
 		t.time = t.exec.now

@@ -108,8 +108,8 @@ func (k *conn) dataOptions() []kgo.Opt {
 
 func (k *conn) post(event log.Event) {
 	k.mu.Lock()
+	defer k.mu.Unlock() // so that no event is handled before it is announced
 	k.events = append(k.events, event)
-	k.mu.Unlock()
 	k.notify(event.Kind)
 }
 

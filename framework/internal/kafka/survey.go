@@ -43,6 +43,9 @@ func (c *Cluster) Survey(ctx context.Context, reads *plan.Topics, prefix string)
 	starts, startErr := c.listOffsets(ctx, partitions, logStart)
 	ends, endErr := c.listOffsets(ctx, partitions, logEnd)
 	firsts, firstErr := c.firstOffsets(ctx, partitions, reads, ends)
+	if errors.Is(firstErr, errNoOffsets) {
+		layout.NoFirst, firstErr = firstErr, nil // they may have expired since the first start
+	}
 	if err := errors.Join(startErr, endErr, firstErr); err != nil {
 		return nil, err
 	}
@@ -55,6 +58,8 @@ func (c *Cluster) Survey(ctx context.Context, reads *plan.Topics, prefix string)
 	}
 	return layout, nil
 }
+
+var errNoOffsets = errors.New("has no offsets to start from")
 
 // firstOffsets returns where a first start begins, for the partitions where that is not their beginning.
 func (c *Cluster) firstOffsets(ctx context.Context, partitions []log.Partition, reads *plan.Topics, ends map[log.Partition]int64) (map[log.Partition]int64, error) {
@@ -82,7 +87,7 @@ func (c *Cluster) firstOffsets(ctx context.Context, partitions []log.Partition, 
 		}
 		// A misspelt group must not pass for one that has read nothing.
 		if len(firsts) == 0 && len(partitions) > 0 {
-			return nil, fmt.Errorf("group %s has no offsets to start from in topic %s", reads.FromGroup, partitions[0].Topic)
+			return nil, fmt.Errorf("group %s %w in topic %s", reads.FromGroup, errNoOffsets, partitions[0].Topic)
 		}
 		return firsts, nil
 	}

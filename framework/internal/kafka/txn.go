@@ -76,7 +76,7 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 	var failure atomic.Pointer[error]
 	promise := func(r *kgo.Record, err error) {
 		if err != nil && failure.Load() == nil {
-			failure.Store(new(fmt.Errorf("write to topic %s: %w", r.Topic, err)))
+			failure.Store(new(fmt.Errorf("write to topic %s: %w", r.Topic, withCause(err))))
 		}
 	}
 	landed := func(r *kgo.Record, err error) { // promises run one at a time, in order within a partition
@@ -118,6 +118,17 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 		return *failure.Load()
 	}
 	return nil
+}
+
+// withCause says why a topic rejects a record, which Kafka's own text does not.
+func withCause(err error) error {
+	switch {
+	case errors.Is(err, kerr.InvalidRecord):
+		return fmt.Errorf("it rejects a record, as a compacted topic does one with a null key: give every record a key: %w", err)
+	case errors.Is(err, kerr.InvalidTimestamp):
+		return fmt.Errorf("a record's time is further from the broker's clock than the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms allows: %w", err)
+	}
+	return err
 }
 
 // fence commits the offsets in the transaction, which the broker lets only a current member of the group do.

@@ -53,12 +53,14 @@ type Extent struct {
 	Start   int64
 	End     int64 // the high watermark
 	First   int64 // where a first start begins
+	Until   int64 // End in the runner's first survey of it; the board sets this
 }
 
 // A Layout is a survey of a source's partitions, begun at time At.
 type Layout struct {
 	At      time.Time
 	Extents []Extent
+	NoFirst error // why a first start has nowhere to begin; later starts do not care
 }
 
 // A Txn is everything that commits together. It belongs to the Conn from Commit until the event that ends it.
