@@ -16,17 +16,22 @@ const growingAdds = 1024
 // and behind its tuples, so emptying the table before each commit is enough to keep its contents from being late.
 type combiner[K, T, A, R any] struct {
 	Aggregator[T, A, R]
-	task     *topo.Task
-	window   Window
-	key      func(T) K
-	text     func(T) string // the key's bytes, good until the next call
-	off      bool
-	growing  bool
-	adds     int
-	pane     span
-	closes   int64 // the watermark at which a tuple in pane is late
-	table    table[A]
-	keys     []K // by the table's ids
+	task    *topo.Task
+	window  Window
+	key     func(T) K
+	text    func(T) string // the key's bytes, good until the next call
+	off     bool
+	growing bool
+	adds    int
+	pane    span
+	closes  int64 // the watermark at which a tuple in pane is late
+	table   table[A]
+	keys    []K // by the table's ids
+	own     *avro.Codec[K]
+	// The table is used for a run of tuples at a time.
+	waiting  int
+	tuples   [runLength]T
+	probes   [runLength]probe
 	partials topo.Out[KV[K, A]]
 }
 
@@ -44,8 +49,10 @@ func combine[K, T, A, R any](w Windowed[K, T], a Aggregator[T, A, R], off *bool)
 	n, single := fuse(s, "combine", func(t *topo.Task) (*combiner[K, T, A, R], error) {
 		c := &combiner[K, T, A, R]{Aggregator: a, task: t, window: w.window, key: w.keyed.key, off: *off, growing: !a.Codec.Flat()}
 		c.text = keyText(keys, c.key)
+		c.own, _ = avro.For[K]() // the edge can encode it
 		c.table.reset()
 		t.BeforeCommit(func(context.Context) error {
+			c.absorb()
 			c.flush()
 			return nil
 		})
@@ -77,19 +84,33 @@ func (c *combiner[K, T, A, R]) Execute(_ context.Context, v T, single topo.Out[T
 		single.Emit(v)
 		return nil
 	}
-	acc, begun := c.table.find(c.text(v), c.pane.start)
-	if begun && !c.growing {
-		c.Add(acc, v)
-		return nil
-	}
-	if !begun {
-		c.keys = append(c.keys, c.key(v))
-	}
-	c.take(acc, begun, v)
-	if c.adds++; c.table.full() || c.growing && c.adds == growingAdds {
-		c.flush()
+	c.table.probe(&c.probes[c.waiting], c.text(v), c.pane.start)
+	c.tuples[c.waiting] = v
+	if c.waiting++; c.waiting == runLength {
+		if c.absorb(); c.table.full() || c.growing && c.adds >= growingAdds {
+			c.flush()
+		}
 	}
 	return nil
+}
+
+// absorb adds the waiting tuples to their accumulators.
+func (c *combiner[K, T, A, R]) absorb() {
+	run := c.probes[:c.waiting]
+	c.table.warm(run)
+	for i := range run {
+		acc, begun := c.table.find(&run[i])
+		if begun && !c.growing {
+			c.Add(acc, c.tuples[i])
+			continue
+		}
+		if !begun {
+			c.keys = append(c.keys, c.key(c.tuples[i]))
+			c.own.Clone(&c.keys[len(c.keys)-1]) // or it would pin a whole fetch until the commit
+		}
+		c.take(acc, begun, c.tuples[i])
+	}
+	c.adds, c.waiting = c.adds+c.waiting, 0
 }
 
 func (c *combiner[K, T, A, R]) flush() {

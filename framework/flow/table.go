@@ -14,6 +14,7 @@ const (
 	maxLong    = 4 << 20 // bytes of long keys
 	shortKey   = 16
 	minSlots   = 256
+	runLength  = 32
 )
 
 // A table is a combiner's map from key and pane to accumulator, with open addressing. Entries lie in the order of their
@@ -24,6 +25,13 @@ type table[A any] struct {
 	seed    [2]uint64
 	long    map[string]uint64 // numbers the keys that do not fit an entry
 	bytes   int
+	warmth  uint64 // keeps the compiler from dropping the loads of warm
+}
+
+// A probe is a key and pane, ready to be looked up until the next reset.
+type probe struct {
+	head, tail, hash uint64
+	rest             int64
 }
 
 type entry[A any] struct {
@@ -34,7 +42,8 @@ type entry[A any] struct {
 
 func (e *entry[A]) pane() int64 { return e.rest >> 5 }
 
-func (t *table[A]) full() bool { return len(t.entries) == maxEntries || t.bytes > maxLong }
+// full leaves room for one more run.
+func (t *table[A]) full() bool { return len(t.entries) > maxEntries-runLength || t.bytes > maxLong }
 
 // reset empties the table, and shrinks it if it was little used, so that a commit costs no more than its tuples did.
 func (t *table[A]) reset() {
@@ -52,8 +61,7 @@ func (t *table[A]) hash(head, tail uint64, rest int64) uint64 {
 	return hi ^ lo
 }
 
-// find returns the accumulator of a key and pane, and whether it was there before. The table must not be full.
-func (t *table[A]) find(key string, pane int64) (*A, bool) {
+func (t *table[A]) probe(p *probe, key string, pane int64) {
 	var head, tail uint64
 	b, n := unsafe.Slice(unsafe.StringData(key), len(key)), len(key)
 	switch {
@@ -68,15 +76,36 @@ func (t *table[A]) find(key string, pane int64) (*A, bool) {
 		head = uint64(b[0])<<16 | uint64(b[n>>1])<<8 | uint64(b[n-1])
 	}
 	rest := pane<<5 | int64(n)
-	hash, mask := t.hash(head, tail, rest), uint64(len(t.slots)-1)
-	for i := hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
-		if id := t.slots[i] ^ tagOf(hash); id <= maxEntries {
-			if e := &t.entries[id-1]; e.head == head && e.tail == tail && e.rest == rest {
+	p.head, p.tail, p.rest, p.hash = head, tail, rest, t.hash(head, tail, rest)
+}
+
+// warm loads the slots of a run of probes and then their entries, so that the waits for memory overlap.
+func (t *table[A]) warm(run []probe) {
+	if len(t.entries) < 1024 {
+		return
+	}
+	var ids [runLength]uint32
+	mask, sum := uint64(len(t.slots)-1), uint64(0)
+	for i := range run {
+		ids[i] = t.slots[run[i].hash&mask] & maxEntries
+	}
+	for _, id := range ids[:len(run)] {
+		sum += t.entries[max(id, 1)-1].head
+	}
+	t.warmth += sum
+}
+
+// find returns the accumulator of a probe, and whether it was there before.
+func (t *table[A]) find(p *probe) (*A, bool) {
+	mask := uint64(len(t.slots) - 1)
+	for i := p.hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
+		if id := t.slots[i] ^ tagOf(p.hash); id <= maxEntries {
+			if e := &t.entries[id-1]; e.head == p.head && e.tail == p.tail && e.rest == p.rest {
 				return &e.value, true
 			}
 		}
 	}
-	return t.add(entry[A]{head: head, tail: tail, rest: rest}), false
+	return t.add(entry[A]{head: p.head, tail: p.tail, rest: p.rest}), false
 }
 
 func tagOf(hash uint64) uint32 { return uint32(hash>>32) &^ maxEntries }
@@ -84,7 +113,7 @@ func tagOf(hash uint64) uint32 { return uint32(hash>>32) &^ maxEntries }
 func (t *table[A]) add(e entry[A]) *A {
 	t.entries = append(t.entries, e)
 	from := len(t.entries) - 1
-	if 2*len(t.entries) > len(t.slots) {
+	if 3*len(t.entries) > len(t.slots) {
 		t.slots, from = make([]uint32, 2*len(t.slots)), 0
 	}
 	for id, mask := from, uint64(len(t.slots)-1); id < len(t.entries); id++ {
