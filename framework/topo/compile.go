@@ -108,7 +108,7 @@ func (n *node) component(earlier map[*node]*engine.Component) *engine.Component 
 	}
 	return &engine.Component{
 		Component: &plan.Component{Name: n.name, Kind: n.kind, Tasks: cmp.Or(n.tasks, tasks), Reads: n.reads, Finite: n.finite, Pinned: map[string]string{}},
-		Executors: n.executors, Time: n.time, Limit: n.limit, UntilEmpty: n.untilEmpty,
+		Executors: n.executors, Time: n.time, Limit: n.limit, UntilEmpty: n.untilEmpty, DelayLimit: n.delayLimit,
 	}
 }
 

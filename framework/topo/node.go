@@ -27,6 +27,7 @@ type node struct {
 	reads            *plan.Topics
 	time             engine.TimeRules
 	limit            int64
+	delayLimit       int64
 	untilEmpty       bool
 	finite, usesTime bool
 	timers           [4]bool // by engine.Clock
@@ -202,6 +203,14 @@ func (n *Node[B, U]) FollowClock() *Node[B, U] {
 // UsesTime has watermarks sent to a bolt that asks for Task.Watermark and has no input that implies them.
 func (n *Node[B, U]) UsesTime() *Node[B, U] {
 	n.node.usesTime = true
+	return n
+}
+
+// DelayLimit raises how many bytes each task of a bolt may read under Task.DelayCommit, up to 1 GiB. Kafka keeps that much
+// more for each task before back pressure acts, and a crash has it read again.
+func (n *Node[B, U]) DelayLimit(bytes int64) *Node[B, U] {
+	n.node.only("DelayLimit", n.node.kind == plan.Bolt && n.node.parent == nil)
+	n.node.delayLimit = min(max(bytes, 0), 1<<30)
 	return n
 }
 

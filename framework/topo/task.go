@@ -124,7 +124,8 @@ func (t *Task) AfterCommit(f func()) { t.op.AfterCommit(f) }
 func (t *Task) AfterAbort(f func()) { t.op.AfterAbort(f) }
 
 // DelayCommit keeps a bolt's task out of commits until a time, so that it can fill a file, say. The commit comes sooner if
-// the task is ending or moving, or has read 32 MB (its share of 64 MB, with more than two tasks). It applies until the next commit.
+// the task is ending or moving, or has read 32 MB (its share of 64 MB, with more than two tasks) and its
+// Node.DelayLimit. It applies until the next commit.
 func (t *Task) DelayCommit(until time.Time) { t.op.DelayCommit(until) }
 
 // MayBuffer reports whether a chained bolt may keep the tuple in hand in plain memory until BeforeCommit. It is false for a

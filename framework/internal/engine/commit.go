@@ -42,7 +42,7 @@ func (t *Task) due() (due, urgent bool) {
 	urgent = t.halted || t.slot.leaving
 	ended := t.ops[0].out.State == frame.Ended
 	// What is read and not committed counts as backlog, so all tasks together must hold too little to stop the spouts.
-	if e.now < t.delayUntil && !urgent && !ended && t.read < e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks)) {
+	if e.now < t.delayUntil && !urgent && !ended && t.read < max(e.def.DelayLimit, e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks))) {
 		e.wakeAt(t.delayUntil)
 		return false, false
 	}

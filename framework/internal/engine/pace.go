@@ -59,15 +59,16 @@ func (s *strand) ahead(slowest, limit int64, rules TimeRules) bool {
 // surroundings is what an executor works out once from the plan.
 type surroundings struct {
 	loop       map[string]bool
-	downstream []*plan.Edge    // whose backlog holds this spout or source
-	upstream   map[string]bool // whose progress reaches this bolt
-	peers      []string        // spouts and sources whose event time meets this one's
-	grace      int64           // how long idle senders get to wake, in milliseconds
+	downstream []*plan.Edge     // whose backlog holds this spout or source
+	room       map[string]int64 // what each component's edges may hold beyond the limit on backlog
+	upstream   map[string]bool  // whose progress reaches this bolt
+	peers      []string         // spouts and sources whose event time meets this one's
+	grace      int64            // how long idle senders get to wake, in milliseconds
 }
 
 func survey(env *Env, def *Component) surroundings {
 	p := env.Plan
-	s := surroundings{loop: p.Loop(def.Name), upstream: map[string]bool{}}
+	s := surroundings{loop: p.Loop(def.Name), room: map[string]int64{}, upstream: map[string]bool{}}
 	reach := func(name string) map[string]bool {
 		set := p.Downstream(name, true)
 		set[name] = true
@@ -80,6 +81,7 @@ func survey(env *Env, def *Component) surroundings {
 		}
 	}
 	for _, c := range env.Components {
+		s.room[c.Name] = c.DelayLimit * int64(c.Tasks)
 		theirs := reach(c.Name)
 		if c != def && theirs[def.Name] {
 			s.upstream[c.Name], s.grace = true, max(s.grace, millis(c.Time.Idle))
@@ -94,7 +96,9 @@ func survey(env *Env, def *Component) surroundings {
 
 // throttled reports whether the topology is paused, or an edge downstream has more unread than it should.
 func (e *Executor) throttled() bool {
-	return e.env.Board.Orders().Paused || slices.ContainsFunc(e.downstream, func(edge *plan.Edge) bool { return e.env.Board.Backlog(edge) > e.env.Limits.Backlog })
+	return e.env.Board.Orders().Paused || slices.ContainsFunc(e.downstream, func(edge *plan.Edge) bool {
+		return e.env.Board.Backlog(edge) > e.env.Limits.Backlog+e.room[edge.To]
+	})
 }
 
 func (e *Executor) upstreamRunning() bool {

@@ -27,6 +27,8 @@ type Component struct {
 	// Limit ends each task of a spout after that many calls, and UntilEmpty at the first call that emits nothing.
 	Limit      int64
 	UntilEmpty bool
+	// DelayLimit is how many bytes each task may read while it delays a commit. Its edges may hold that much more.
+	DelayLimit int64
 }
 
 // An Operator is one spout or bolt as the user declared it.

@@ -162,9 +162,7 @@ func (c *Cluster) work(x *executor, budget int) (calls int, busy bool) {
 }
 
 func (c *Cluster) commit(x *executor) bool {
-	if due, _ := x.Due(); due {
-		x.Seal()
-	}
+	x.Seal() // with nothing due, this still makes room for a task that delays its commit to read on
 	return x.conn != nil && x.conn.Land()
 }
 
