@@ -42,12 +42,31 @@ func list(pattern string) ([]entry, error) {
 		}
 	}
 	var found []entry
-	for i := 0; i < len(paths); i++ {
-		path := paths[i]
-		info, err := os.Stat(path)
+	// Links are followed last, and not to what is listed anyway, so that one such as current.log repeats no rows.
+	var links []string
+	met, following := map[int64][]fs.FileInfo{}, false
+	for len(paths)+len(links) > 0 {
+		stat := os.Lstat
+		if len(paths) == 0 {
+			paths, links, stat, following = links[:1:1], links[1:], os.Stat, true
+		}
+		path := paths[0]
+		paths = paths[1:]
+		info, err := stat(path)
+		if err == nil {
+			inode := entry{path, info}.inode()
+			if following && slices.ContainsFunc(met[inode], func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+				continue
+			}
+			if !following || info.IsDir() {
+				met[inode] = append(met[inode], info)
+			}
+		}
 		var children []fs.DirEntry
 		switch {
 		case err != nil:
+		case info.Mode()&fs.ModeSymlink != 0:
+			links = append(links, path)
 		case info.Mode().IsRegular():
 			found = append(found, entry{path, info})
 		case info.IsDir():

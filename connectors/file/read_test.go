@@ -166,6 +166,20 @@ func TestPaths(t *testing.T) {
 	wantError(t, reading(t, save(dir+"/x.csv", "id,other\n1,2\n"), formats["csv"], 1), "x.csv: ")
 }
 
+func TestLinksRepeatNoRows(t *testing.T) {
+	dir, outside := t.TempDir(), t.TempDir()
+	save(dir+"/day/a.log", "a")
+	save(outside+"/b.log", "b")
+	for name, to := range map[string]string{"current.log": "day/a.log", "day/up": "..", "latest": "day", "more": outside, "broken": "gone"} {
+		if err := os.Symlink(to, filepath.Join(dir, name)); err != nil {
+			t.Skip("no symbolic links here:", err)
+		}
+	}
+	for path, want := range map[string]string{"": "a b", "current.log": "a", "more": "b"} {
+		wantLines(t, reading(t, filepath.Join(dir, path), format.Text(), 1), want)
+	}
+}
+
 func TestBadRowsAreSetAsideOnceWithTheirLines(t *testing.T) {
 	path := save(t.TempDir()+"/in.csv", "id,text\n"+strings.Repeat("1,a\n", 100)+"x,b\n2,c\n")
 	sim := reading(t, path, formats["csv"], 3, file.Stripe(50))

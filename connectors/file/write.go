@@ -24,7 +24,8 @@ type writeOptions struct {
 	layout string
 }
 
-// RollSize ends a file when it has reached that many bytes. The default is 128 MiB.
+// RollSize ends a file when it has reached that many bytes, and lets each task read as many bytes of tuples, up to 1 GiB,
+// before a commit ends its files. Without it a task reads 32 MB, or with more than two tasks its share of 64 MB.
 func RollSize(bytes int64) WriteOption { return func(o *writeOptions) { o.size = bytes } }
 
 // RollEvery is the longest that a row waits, by the clock, before its file is ended and published. The default is a minute.
@@ -39,7 +40,7 @@ func (o writeOptions) check() error {
 	case o.dir == "":
 		return errors.New("the folder's name is empty")
 	case o.size <= 0 || o.every <= 0:
-		return fmt.Errorf("it rolls files at %d bytes and every %s, and both must be above 0", o.size, o.every)
+		return errors.New("its RollSize and RollEvery must be above 0")
 	case o.layout != "" && !filepath.IsLocal(time.Time{}.Format(o.layout)):
 		return fmt.Errorf("the layout %q leads out of %s", o.layout, o.dir)
 	}
@@ -51,7 +52,7 @@ func (o writeOptions) check() error {
 //
 // Each task writes files of its own, so topo.Global gives the fewest. The input must be an edge, not topo.Chain.
 func Write[T any](b *topo.Builder, name string, in topo.Grouping[T], dir string, f format.Stream[T], options ...WriteOption) *topo.Node[topo.Sink[T], topo.None] {
-	o := writeOptions{dir: dir, size: 128 << 20, every: time.Minute}
+	o := writeOptions{dir: dir, size: math.MaxInt64, every: time.Minute}
 	for _, set := range options {
 		set(&o)
 	}
@@ -60,6 +61,9 @@ func Write[T any](b *topo.Builder, name string, in topo.Grouping[T], dir string,
 		b.Fail(fmt.Errorf("%s: %w", name, err))
 	}
 	node := topo.AddSink(b, name, func(t *topo.Task) (topo.Sink[T], error) { return newSink(t, f, o) }, in)
+	if o.size != math.MaxInt64 {
+		node.DelayLimit(o.size)
+	}
 	topo.AddInput(node, topo.Wakeups(), func(s topo.Sink[T], _ context.Context, _ topo.None, _ topo.Out[topo.None]) error {
 		return s.(*sink[T]).outbox.confirm()
 	})

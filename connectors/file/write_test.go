@@ -128,6 +128,16 @@ func TestRolling(t *testing.T) {
 	}
 }
 
+func TestRollSizeOutlastsTheLimitOnBacklog(t *testing.T) {
+	dir, rows := t.TempDir(), numbered(5000)
+	writingRows(t, dir, formats["csv"], rows, file.RollSize(1<<20)).Drain()
+	shown, _ := files(dir)
+	second := func(path string) bool { return !strings.HasSuffix(path, "-00000001.csv") }
+	if slices.ContainsFunc(shown, second) || !slices.Equal(byID(published(dir, formats["csv"])), rows) {
+		t.Errorf("want all rows in one file for each task, and there are %q", shown)
+	}
+}
+
 func TestAStopPublishesWhatIsOpen(t *testing.T) {
 	dir := t.TempDir()
 	sim := writingText(t, dir)

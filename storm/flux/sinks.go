@@ -71,7 +71,7 @@ type fileSinkSettings struct {
 	Format    formatSettings `flux:",required"`
 	Folders   string         `doc:"A Go time layout that names a folder for each row's event time, as in date=2006-01-02."`
 	RollEvery time.Duration  `doc:"The longest that a row waits for its file to appear. The default is 1m."`
-	RollSize  int64          `doc:"The bytes at which a file ends. The default is 128 MiB."`
+	RollSize  int64          `doc:"The bytes at which a file ends."`
 }
 
 func fileSink(v *Vertex, s *fileSinkSettings) {
