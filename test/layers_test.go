@@ -15,7 +15,7 @@ const module = "github.com/freshet-stream/freshet/"
 // layers runs from the bottom up. A package is in the layer of the longest path that it is under, and imports from that
 // layer or lower ones. Tests may import anything.
 var layers = [][]string{
-	{"partition", "framework/avro"},
+	{"partition", "framework/avro", "internal"},
 	{"framework/internal"},
 	{"framework/internal/engine"},
 	{"framework/topo", "framework/internal/sim", "framework/internal/host"},

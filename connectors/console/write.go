@@ -8,11 +8,10 @@ import (
 	"io"
 	"os"
 	"sync"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/internal/printable"
 )
 
 // A WriteOption changes how tuples are written.
@@ -77,7 +76,7 @@ func (s *sink[T]) Write(ctx context.Context, v T) (err error) {
 	if s.verbatim {
 		s.lines = append(s.lines, s.line...)
 	} else {
-		s.lines = appendEscaped(s.lines, s.line)
+		s.lines = printable.Append(s.lines, s.line)
 	}
 	if s.lines = append(s.lines, '\n'); len(s.lines) >= 64<<10 {
 		return s.flush(ctx)
@@ -97,29 +96,4 @@ func (s *sink[T]) flush(context.Context) error {
 	_, err := s.to.Write(s.lines)
 	s.lines = s.lines[:0]
 	return topo.Fatal(err)
-}
-
-// appendEscaped spells control characters as JSON does, so that a line of JSON keeps its meaning.
-func appendEscaped(dst, text []byte) []byte {
-	plain := 0
-	for i := 0; i < len(text); {
-		if c := text[i]; c >= ' ' && c <= '~' || c == '\t' {
-			i++
-			continue
-		}
-		r, size := utf8.DecodeRune(text[i:])
-		broken := r == utf8.RuneError && size == 1
-		if broken || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
-			switch dst, plain = append(dst, text[plain:i]...), i+size; {
-			case broken:
-				dst = fmt.Appendf(dst, `\x%02x`, text[i])
-			case r == '\n':
-				dst = append(dst, `\n`...)
-			default:
-				dst = fmt.Appendf(dst, `\u%04x`, r)
-			}
-		}
-		i += size
-	}
-	return append(dst, text[plain:]...)
 }

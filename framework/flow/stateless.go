@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/internal/printable"
 )
 
 // Values adds a spout that emits the values and ends.
@@ -97,21 +98,24 @@ func (s Stream[T]) Split(test func(T) bool) (matching, rest Stream[T]) {
 	return matching.like(s), rest.like(s)
 }
 
+// printing is one lock for all steps, since several may be given the same writer.
+var printing sync.Mutex
+
 // Print writes each tuple to standard output, on a line of its own, once it has committed.
+// Control characters other than tab are escaped, so that a terminal obeys nothing in the data.
 func (s Stream[T]) Print() { s.PrintTo(os.Stdout) }
 
 // PrintTo is Print to another writer. A crash just after a commit can lose lines, and none is written twice.
 //
 //go:noinline
 func (s Stream[T]) PrintTo(w io.Writer) {
-	var mu sync.Mutex
 	fuse(s, "print", func(t *topo.Task) (passer[T], error) {
 		return func(_ context.Context, v T, _ topo.Out[T]) error {
-			line := fmt.Sprintf("%+v\n", v)
+			line := append(printable.Append(nil, fmt.Appendf(nil, "%+v", v)), '\n')
 			t.AfterCommit(func() {
-				mu.Lock()
-				defer mu.Unlock()
-				if _, err := io.WriteString(w, line); err != nil {
+				printing.Lock()
+				defer printing.Unlock()
+				if _, err := w.Write(line); err != nil {
 					t.Log().Error("a line could not be printed", "error", err)
 				}
 			})

@@ -314,3 +314,11 @@ func TestRunTimeRowsAndKeys(t *testing.T) {
 		t.Errorf("%d entries of state, want only the spout's", sim.StateEntries())
 	}
 }
+
+func TestPrintedTextStaysText(t *testing.T) {
+	var printed strings.Builder
+	start(t, func(b *topo.Builder) { flow.From(flow.Values(b, "in", "née\t\x1b[2J\nx")).PrintTo(&printed) }).Drain()
+	if want := "née\t" + `\u001b[2J\nx` + "\n"; printed.String() != want {
+		t.Errorf("printed %q, want %q", printed.String(), want)
+	}
+}
