@@ -90,6 +90,9 @@ func keep[T, U any](d *windower[U], b *buffer[T], late *lateOutput[T], v T, out 
 	if !ok {
 		return late.take(d.task, v)
 	}
+	if p.missed {
+		late.note(d.task, b.codec, v)
+	}
 	b.add(p.at, v)
 	return d.placed(p, true, out)
 }

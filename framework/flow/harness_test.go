@@ -22,6 +22,9 @@ type event struct {
 	N       int64
 	At      int64 // milliseconds since 1970
 	Undated bool
+	// These are set by writeLate.
+	Late      bool
+	Watermark int64
 }
 
 func (e event) key() string { return e.Key }
@@ -64,6 +67,18 @@ func write[T any](src topo.Source[T], topic string) {
 			return err
 		}, err
 	})
+}
+
+// writeLate writes a late stream, each event with the time up to which windows had closed.
+func writeLate(late topo.Source[event], topic string) {
+	write(topo.AddBolt(late.Stream().Builder(), topic, func(t *topo.Task) (topo.BoltFunc[event, event], error) {
+		return func(_ context.Context, e event, out topo.Out[event]) error {
+			_, e.Watermark = t.Millis()
+			e.Late = true
+			out.Emit(e)
+			return nil
+		}, nil
+	}, topo.Chain(late)), topic)
 }
 
 // writeLines writes tuples as text. Results are written as "key start end value", with times in milliseconds.
@@ -198,6 +213,7 @@ func (r *trial) run(wire func(*topo.Builder), from, unit int64, stragglers bool,
 func (r *trial) onTime(topic string) []event {
 	events := slices.Clone(r.events[topic])
 	for _, late := range topotest.Read[event](r.sim, topic+"-late") {
+		late.Late, late.Watermark = false, 0
 		i := slices.Index(events, late)
 		if i < 0 || !r.stragglers[late.N] {
 			r.t.Fatalf("%+v is late twice, or was on time", late)
@@ -205,6 +221,14 @@ func (r *trial) onTime(topic string) []event {
 		events = slices.Delete(events, i, i+1)
 	}
 	return events
+}
+
+// taken returns the events of a topic that may count in a shape's windows.
+func (r *trial) taken(topic string, s shape) []event {
+	if s.slides {
+		return append(r.onTime(topic), topotest.Read[event](r.sim, topic+"-late")...)
+	}
+	return r.onTime(topic)
 }
 
 func (r *trial) expectNoState() {

@@ -9,15 +9,15 @@ import (
 
 // panes keep an accumulator for each pane or session, by its start.
 //
-// A sliding window closes in a constant number of merges on average. No tuple can enter a pane once a window over it has
-// closed, so each pane before split is overwritten with the total from it up to split, and back is the total from split
-// to the end of the last closed window. A window is then its first pane and back. When the panes before split have all
-// gone, the next window to close moves split to its own end.
+// A sliding window closes in a constant number of merges on average. Each pane before split has a tail, which is the total
+// from it up to split, and back is the total from split to the end of the last closed window. A window is then its first
+// tail and back. When the panes before split have all gone, the next window to close moves split to its own end.
 type panes[A any] struct {
 	window Window
 	codec  *avro.Codec[A]
 	merge  func(*A, A)
 	state  *topo.Map[int64, A]
+	tails  *topo.Map[int64, A]
 	split  *topo.Value[int64]
 	back   *topo.Value[A]
 }
@@ -25,6 +25,7 @@ type panes[A any] struct {
 func newPanes[A any](t *topo.Task, w Window, codec *avro.Codec[A], merge func(*A, A)) *panes[A] {
 	p := &panes[A]{window: w, codec: codec, merge: merge, state: topo.KeyedMap[int64, A](t, "panes", keeping(codec)...)}
 	if w.overlaps() {
+		p.tails = topo.KeyedMap[int64, A](t, "tails", keeping(codec)...)
 		p.split, p.back = topo.KeyedValue[int64](t, "split"), topo.KeyedValue[A](t, "back", keeping(codec)...)
 	}
 	return p
@@ -34,6 +35,17 @@ func newPanes[A any](t *topo.Task, w Window, codec *avro.Codec[A], merge func(*A
 func (p *panes[A]) edit(pane int64) (*A, bool) {
 	_, begun := p.state.Lookup(pane)
 	return p.state.Edit(pane), begun
+}
+
+// enter is edit for a tuple. One that has missed a window spoils the totals that hold its pane.
+func (p *panes[A]) enter(to place) (*A, bool) {
+	if to.missed {
+		p.back.Delete()
+		if split, ok := p.split.Lookup(); ok && to.pane < split {
+			p.resplit(to.window.start + (to.pane-to.window.start)/2) // far enough back that the next such tuple is spared this
+		}
+	}
+	return p.edit(to.pane)
 }
 
 // absorb merges a value that nothing else refers to.
@@ -69,6 +81,7 @@ func (p *panes[A]) drop(s span) {
 	}
 	for at := range p.within(s) {
 		p.state.Delete(at)
+		p.tails.Delete(at)
 	}
 	if at, ok := p.first(s.end); !ok || at >= p.split.Get() {
 		p.split.Delete()
@@ -98,12 +111,14 @@ func (p *panes[A]) total(s span, closed bool) (total A, ok bool) {
 	}
 	split, isSplit := p.split.Lookup()
 	if closed && !isSplit {
-		p.resplit(s)
+		p.resplit(s.end)
 		split, isSplit = s.end, true
 	}
 	if isSplit {
-		for _, acc := range p.within(span{s.start, split}) {
-			take(acc)
+		for at, tail := range p.tails.From(s.start) {
+			if at < split {
+				take(tail)
+			}
 			break
 		}
 		s.start = max(s.start, split)
@@ -114,7 +129,10 @@ func (p *panes[A]) total(s span, closed bool) (total A, ok bool) {
 		}
 		return total, ok
 	}
-	for _, acc := range p.within(span{max(s.start, s.end-p.window.slide), s.end}) {
+	if _, begun := p.back.Lookup(); begun {
+		s.start = max(s.start, s.end-p.window.slide)
+	}
+	for _, acc := range p.within(s) {
 		_, begun := p.back.Lookup()
 		p.absorb(p.back.Edit(), begun, copyOf(p.codec, acc))
 	}
@@ -124,14 +142,14 @@ func (p *panes[A]) total(s span, closed bool) (total A, ok bool) {
 	return total, ok
 }
 
-func (p *panes[A]) resplit(s span) {
+func (p *panes[A]) resplit(split int64) {
 	var later *A
-	for at := range p.state.BackFrom(s.end - 1) {
-		acc := p.state.Edit(at)
-		if later != nil {
-			p.merge(acc, copyOf(p.codec, *later))
+	for at, acc := range p.state.BackFrom(split - 1) {
+		tail := p.tails.Edit(at)
+		if *tail = copyOf(p.codec, acc); later != nil {
+			p.merge(tail, copyOf(p.codec, *later))
 		}
-		later = acc
+		later = tail
 	}
-	p.split.Set(s.end)
+	p.split.Set(split)
 }

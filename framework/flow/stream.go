@@ -136,10 +136,10 @@ func copyOf[V any](codec *avro.Codec[V], v V) V {
 	return v
 }
 
-// setAside dead-letters a tuple that is no longer the one in hand.
+// setAside dead-letters a tuple, and undoes nothing.
 func setAside[T any](t *topo.Task, codec *avro.Codec[T], v T, cause error) {
 	data, _ := codec.Append(nil, &v) // it has come over an edge, so it can be encoded
-	t.DeadLetter("a tuple waiting in "+t.Component(), data, cause)
+	t.DeadLetter("a tuple in "+t.Component(), data, cause)
 }
 
 func instant(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

@@ -173,6 +173,43 @@ func TestLateTupleIsHandledOnce(t *testing.T) {
 	}
 }
 
+func TestLateTupleTakesItsPlaceInTheOpenSlidingWindows(t *testing.T) {
+	digits := flow.Aggregator[event, int64, int64]{Add: func(n *int64, e event) { *n = *n*10 + e.N }, Merge: func(n *int64, later int64) {
+		for rest := later; rest > 0; rest /= 10 {
+			*n *= 10
+		}
+		*n += later
+	}}
+	sim := start(t, func(b *topo.Builder) {
+		writeLines(flow.AggregateWindows(keyed(read(b, "in")).Window(flow.Sliding(40*time.Second, 10*time.Second)), "digits", digits), "out")
+	})
+	digit := func(n, second int64) event { return event{Key: "a", N: n, At: second * 1000} }
+	for _, e := range []event{digit(1, 5), digit(2, 25), digit(3, 45), at("", 51_000), digit(4, 35), digit(5, 15), at("", 200_000)} {
+		send(sim, "in", 0, e)
+		sim.Drain()
+	}
+	var want []string
+	for i, n := range []int64{1, 1, 12, 12, 23, 243, 43, 3} {
+		want = append(want, line("a", int64(i-3)*10_000, int64(i+1)*10_000, n))
+	}
+	expect(t, sim, "out", want...)
+	expectLetters(t, sim, "still open", "it is late")
+}
+
+func TestCombinedLateTuplesCountInTheOpenSlidingWindows(t *testing.T) {
+	sim := start(t, func(b *topo.Builder) {
+		writeLines(keyed(read(b, "in")).Window(flow.Sliding(20*time.Second, 10*time.Second)).Count("count"), "out")
+	}, topotest.Topic("in", 2))
+	send(sim, "in", 0, at("", 15_000))
+	wait(sim, time.Minute)
+	send(sim, "in", 1, at("a", 1000), at("a", 2000))
+	sim.Drain()
+	send(sim, "in", 0, at("", 90_000))
+	wait(sim, time.Minute)
+	expect(t, sim, "out", "a 0 20000 2")
+	expectLetters(t, sim, "had been idle, and it counts only")
+}
+
 func TestTuplesOfASenderThatWasIdleAreNotDroppedUnseen(t *testing.T) {
 	sim := start(t, countTens(nil), topotest.Topic("in", 2))
 	send(sim, "in", 0, at("a", 25_000))

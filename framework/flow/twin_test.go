@@ -23,15 +23,18 @@ type shape struct {
 	cut        func([]event) []group
 	from, unit int64
 	counted    bool
+	slides     bool
 }
 
 func ms(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
 
 func sliding(size, slide int64) shape {
-	return shape{window: flow.Sliding(ms(size), ms(slide)), from: -600, unit: 5, cut: func(events []event) (groups []group) {
+	return shape{window: flow.Sliding(ms(size), ms(slide)), from: -600, unit: 5, slides: true, cut: func(events []event) (groups []group) {
 		events = byTime(events)
 		for start := (events[0].At-size)/slide*slide - slide; start <= events[len(events)-1].At; start += slide {
-			inside := slices.DeleteFunc(slices.Clone(events), func(e event) bool { return e.At < start || e.At >= start+size })
+			inside := slices.DeleteFunc(slices.Clone(events), func(e event) bool {
+				return e.At < start || e.At >= start+size || e.Late && e.Watermark >= start+size
+			})
 			if len(inside) > 0 {
 				groups = append(groups, group{start, start + size, inside})
 			}
@@ -136,14 +139,14 @@ func TestWindowsMatchTheirTwin(t *testing.T) {
 					writeLines(results, "out")
 					writeLines(notLate(results), "timely")
 					if stragglers {
-						write(results.Late(), "in-late")
+						writeLate(results.Late(), "in-late")
 					}
 					if previews {
 						writeLines(results.Provisional(), "provisional")
 					}
 				}, s.from, s.unit, stragglers, "in")
 				var want []string
-				for key, events := range byKey(r.onTime("in")) {
+				for key, events := range byKey(r.taken("in", s)) {
 					for _, g := range s.cut(events) {
 						want = append(want, line(key, g.start, g.end, sum(g.events)))
 					}
@@ -200,8 +203,8 @@ func naiveJoin(kind flow.JoinKind, left, right []event, match func(l, r event) b
 
 func writeJoin(j flow.Joined[event, event, string]) {
 	write(notLate(j), "out")
-	write(j.LateLeft(), "left-late")
-	write(j.LateRight(), "right-late")
+	writeLate(j.LateLeft(), "left-late")
+	writeLate(j.LateRight(), "right-late")
 }
 
 func TestWindowJoinsMatchTheirTwin(t *testing.T) {
@@ -213,9 +216,9 @@ func TestWindowJoinsMatchTheirTwin(t *testing.T) {
 					writeJoin(flow.WindowJoin(r.read(b, "left"), r.read(b, "right"), "join", s.window, kind,
 						func(w flow.Span, l, r *event) string { return fmt.Sprint(w.Start.UnixMilli(), " ", pair(l, r)) }))
 				}, s.from, s.unit, true, "left", "right")
-				left, want := r.onTime("left"), []string{}
+				left, want := r.taken("left", s), []string{}
 				isLeft := func(e event) bool { return slices.Contains(left, e) }
-				for _, events := range byKey(append(r.onTime("right"), left...)) {
+				for _, events := range byKey(append(r.taken("right", s), left...)) {
 					for _, g := range s.cut(events) {
 						ls := slices.DeleteFunc(slices.Clone(g.events), func(e event) bool { return !isLeft(e) })
 						for _, p := range naiveJoin(kind, ls, slices.DeleteFunc(g.events, isLeft), func(_, _ event) bool { return true }) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
 
@@ -84,8 +85,8 @@ func (r Results[K, T, V]) Provisional() Stream[Result[K, V]] { return r.sides.pr
 // Updates is the provisional and the closed results together, in order: what a sink that upserts should take.
 func (r Results[K, T, V]) Updates() Stream[Update[K, V]] { return r.sides.updates.get() }
 
-// Late is the tuples that came after one of their windows had closed, and so are in none. Unless it is called, they are
-// dead-lettered. Calling it turns off combining before the edge.
+// Late is the tuples that came after one of their windows had closed. They still count in the sliding windows that were
+// open. Unless it is called, they are dead-lettered. Calling it turns off combining before the edge.
 func (r Results[K, T, V]) Late() Stream[T] { return r.sides.late.get() }
 
 // Tasks sets the task count of the window step.
@@ -141,6 +142,7 @@ type aggregating[K, T, A, R any] struct {
 	buffer  *buffer[T]
 	key     func(T) K
 	keys    keyring[K]
+	tuples  *avro.Codec[T]
 
 	sides       *windowSides[K, T, R]
 	provisional topo.Out[Result[K, R]]
@@ -149,7 +151,7 @@ type aggregating[K, T, A, R any] struct {
 }
 
 func newAggregating[K, T, A, R any](t *topo.Task, w Windowed[K, T], a Aggregator[T, A, R], sides *windowSides[K, T, R]) *aggregating[K, T, A, R] {
-	b := &aggregating[K, T, A, R]{Aggregator: a, key: w.keyed.key, keys: newKeyring[K](t), sides: sides}
+	b := &aggregating[K, T, A, R]{Aggregator: a, key: w.keyed.key, keys: newKeyring[K](t), tuples: w.keyed.s.out.Encoding(), sides: sides}
 	if a.buffered {
 		b.buffer = newBuffer(t, "tuples", w.keyed.s)
 		b.windows = newWindower(t, w.window, b.buffer, b.show)
@@ -172,12 +174,15 @@ func (b *aggregating[K, T, A, R]) Execute(_ context.Context, v T, out topo.Out[R
 	if err := remember(b.keys, b.key, v); err != nil {
 		return err
 	}
+	if p.missed {
+		b.late.note(b.windows.task, b.tuples, v)
+	}
 	var begun bool
 	if b.buffered {
 		b.buffer.add(p.at, v)
 	} else {
 		var acc *A
-		acc, begun = b.panes.edit(p.pane)
+		acc, begun = b.panes.enter(p)
 		b.take(acc, begun, v)
 	}
 	return b.windows.placed(p, !begun, out)
@@ -185,11 +190,16 @@ func (b *aggregating[K, T, A, R]) Execute(_ context.Context, v T, out topo.Out[R
 
 // merge takes in what a combiner has made of several tuples.
 func (b *aggregating[K, T, A, R]) merge(_ context.Context, partial KV[K, A], out topo.Out[Result[K, R]]) error {
+	const what = "it is an aggregate of late tuples, from a sender that had been idle"
 	p, ok := b.windows.locate()
 	if !ok {
-		return lateError(b.windows.task, "it is an aggregate of late tuples, from a sender that had been idle")
+		return topo.Bad(lateError(b.windows.task, what))
 	}
-	acc, begun := b.panes.edit(p.pane)
+	if p.missed {
+		codec, _ := avro.For[KV[K, A]]() // that of its edge
+		setAside(b.windows.task, codec, partial, lateError(b.windows.task, what+", and "+partlyLate))
+	}
+	acc, begun := b.panes.enter(p)
 	b.panes.absorb(acc, begun, partial.Value)
 	return b.windows.placed(p, !begun, out)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
 
@@ -115,10 +116,11 @@ func (d *windower[U]) unwatch(s span) {
 // A place is where a tuple goes.
 type place struct {
 	at, pane int64
-	window   span // the first to close of those that it is in
+	window   span // the first to close of the open ones that it is in
+	missed   bool // some of its sliding windows have closed
 }
 
-// locate finds the place of the tuple in hand. It reports false, having changed nothing, if that is late.
+// locate finds the place of the tuple in hand. It reports false, having changed nothing, if that is in no open window.
 func (d *windower[U]) locate() (p place, ok bool) {
 	at, watermark := d.task.Millis()
 	switch {
@@ -129,13 +131,19 @@ func (d *windower[U]) locate() (p place, ok bool) {
 	}
 	if d.kind == session {
 		s, ok := d.extendSession(at, watermark)
-		return place{at, s.start, s}, ok
+		return place{at: at, pane: s.start, window: s}, ok
 	}
 	p = place{at: at, window: d.first(at)}
 	if p.pane = p.window.start; d.overlaps() {
 		p.pane = d.pane(at).start
 	}
-	return p, p.window.end+d.lateness > watermark
+	if p.window.end+d.lateness > watermark {
+		return p, true
+	}
+	if p.missed = d.last(at).end+d.lateness > watermark; p.missed {
+		p.window = d.first(watermark - d.lateness)
+	}
+	return p, p.missed
 }
 
 // extendSession merges the sessions that a time touches.
@@ -303,14 +311,25 @@ type lateOutput[T any] struct {
 
 func (l *lateOutput[T]) take(t *topo.Task, v T) error {
 	if !l.wanted {
-		return lateError(t, "it is late")
+		return topo.Bad(lateError(t, "it is late"))
 	}
 	l.out.Emit(v)
 	return nil
 }
 
+// note reports a tuple that has missed only some of its windows. Its dead letter cannot be replayed, which would count it twice.
+func (l *lateOutput[T]) note(t *topo.Task, codec *avro.Codec[T], v T) {
+	if l.wanted {
+		l.out.Emit(v)
+	} else {
+		setAside(t, codec, v, lateError(t, partlyLate))
+	}
+}
+
+const partlyLate = "it counts only in those of its windows that were still open"
+
 func lateError(t *topo.Task, what string) error {
 	at, watermark := t.Millis()
-	return topo.Bad(fmt.Errorf("%s: its event time is %s, and the watermark has reached %s", what,
-		instant(at).Format(time.RFC3339Nano), instant(watermark).Format(time.RFC3339Nano)))
+	return fmt.Errorf("%s: its event time is %s, and the watermark has reached %s", what,
+		instant(at).Format(time.RFC3339Nano), instant(watermark).Format(time.RFC3339Nano))
 }
