@@ -12,6 +12,7 @@ import (
 
 // JSON is one JSON value in a message, and JSON Lines in a stream. Go types map to JSON as in encoding/json, but
 // bytes that are not UTF-8, and null in place of a whole struct, are bad data.
+// A field that is null or missing is zero, so make it a pointer where 0 would be a wrong reading.
 func JSON[T any](opts ...Option) Format[T] {
 	s, err := configure("JSON", opts)
 	if err == nil && len(opts) > 0 && !isRow[T]() {
