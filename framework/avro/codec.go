@@ -27,6 +27,7 @@ type Codec[T any] struct {
 	appendTo func([]byte, *T) ([]byte, error)
 	decode   func([]byte, *T) ([]byte, error)
 	clone    func(*T)
+	detach   func(T) (T, bool)
 
 	// spare lends a heap copy of the value to those functions. Handing them
 	// the caller's pointer would move it to the heap on the fast path too.
@@ -212,6 +213,26 @@ func (c *Codec[T]) Clone(v *T) {
 	c.clone(tmp)
 	*v = *tmp
 	c.release(tmp)
+}
+
+// Detach replaces all that *v refers to and that can change, so not strings, with private copies.
+func (c *Codec[T]) Detach(v *T) {
+	if c.detach != nil {
+		if copied, ok := c.detach(*v); ok {
+			*v = copied
+			return
+		}
+	}
+	if !c.flat {
+		c.Clone(v)
+	}
+}
+
+// Detaching returns a codec like c whose Detach tries a quicker way first, which reports whether it could copy the value.
+func (c *Codec[T]) Detaching(quick func(T) (T, bool)) *Codec[T] {
+	next := *c
+	next.detach = quick
+	return &next
 }
 
 // Reading returns a codec like c whose Decode reads data written under

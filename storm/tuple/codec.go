@@ -2,11 +2,13 @@ package tuple
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshet-stream/freshet/framework/avro"
 )
@@ -28,7 +30,24 @@ func Codec(fields ...string) (*avro.Codec[Row], error) {
 	if err != nil {
 		return nil, err
 	}
-	return avro.Custom(schema, declared(names).append, declared(names).decode)
+	codec, err := avro.Custom(schema, declared(names).append, declared(names).decode)
+	if err != nil {
+		return nil, err
+	}
+	return codec.Detaching(detachScalars), nil
+}
+
+// detachScalars copies a row whose values cannot change, as most cannot.
+func detachScalars(r Row) (Row, bool) {
+	for _, v := range r.Values {
+		switch v.(type) {
+		case nil, bool, int64, float64, string, json.Number, time.Time:
+		default:
+			return r, false
+		}
+	}
+	r.Values = slices.Clone(r.Values)
+	return r, true
 }
 
 func recordSchema(names []string) (string, error) {
@@ -106,7 +125,7 @@ var openCodec = func() *avro.Codec[Row] {
 	if err != nil {
 		panic(err) // the schema is a constant
 	}
-	return codec
+	return codec.Detaching(detachScalars)
 }()
 
 func appendOpen(dst []byte, r *Row) (_ []byte, err error) {

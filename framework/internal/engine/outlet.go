@@ -215,7 +215,7 @@ func (o *Outlet[T]) send(at int64, direct int, targets [][]int) {
 		// A chained bolt may keep or change its tuple, as it could had the tuple come over an edge.
 		if codec := o.stream.Codec; codec != nil && !codec.Flat() {
 			emitted := *v
-			codec.Clone(v)
+			codec.Detach(v)
 			err = c.handle(*v)
 			*v = emitted
 		} else {

@@ -88,7 +88,7 @@ func (w *SpoutWrapper) callOnce(ctx context.Context, calls int64) (said, going b
 		call.exhausted, call.err = false, ctx.Err()
 	}
 	call.calls = 1
-	call.exhausted = call.exhausted || calls+1 == def.Limit || def.UntilEmpty && !said
+	call.exhausted = call.exhausted || def.Limit > 0 && calls+1 >= def.Limit || def.UntilEmpty && !said
 	going = call.err == nil && !call.exhausted
 	w.publish()
 	return said, going

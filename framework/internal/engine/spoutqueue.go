@@ -30,7 +30,7 @@ func (q *spoutQueue[T]) add(v T, at int64, direct int, targets [][]int) {
 	}
 	q.call = append(q.call, queued[T]{v, at, direct, targets})
 	if codec := q.outlet.stream.Codec; codec != nil && !codec.Flat() {
-		codec.Clone(&q.call[len(q.call)-1].value) // the spout may reuse its buffers
+		codec.Detach(&q.call[len(q.call)-1].value) // the spout may reuse its buffers
 	}
 }
 
