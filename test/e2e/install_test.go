@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// TestInstalledElsewhere does what a newcomer does: clone, build, count words, and start a module of their own.
+// TestInstalledElsewhere clones, builds, counts words, and starts a new module. It is not parallel, since compiling would
+// starve the other tests' runners.
 func TestInstalledElsewhere(t *testing.T) {
-	t.Parallel()
 	root, err := filepath.Abs("../..")
 	must(t, err)
 	if err := exec.Command("git", "-C", root, "rev-parse", "HEAD").Run(); err != nil {
@@ -19,7 +19,8 @@ func TestInstalledElsewhere(t *testing.T) {
 	run := func(in, program string, args ...string) string {
 		t.Helper()
 		cmd := exec.CommandContext(t.Context(), program, args...)
-		cmd.Dir, cmd.Env = filepath.Join(dir, in), append(os.Environ(), "GOBIN="+dir, "GOWORK=off")
+		cmd.Dir, cmd.Env = filepath.Join(dir, in), append(os.Environ(), "GOBIN="+dir, "GOWORK=off",
+			`GOFLAGS=-buildvcs=false "-gcflags=github.com/freshet-stream/freshet/...=-N -l -dwarf=false"`) // twice as quick
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%s %q: %v\n%s", program, args, err, out)

@@ -336,7 +336,11 @@ func runRandom(seed uint64, sabotage memlog.Sabotage) error {
 }
 
 func TestRandomTopologiesMatchASequentialRun(t *testing.T) {
-	for seed := range uint64(200) {
+	seeds := uint64(200)
+	if testing.Short() {
+		seeds = 30
+	}
+	for seed := range seeds {
 		if err := runRandom(seed, memlog.Intact); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
