@@ -27,8 +27,8 @@ const Module = "github.com/freshet-stream/freshet"
 // copyDir is where the new module keeps Freshet. No registry has it, and a Docker build sees nothing outside the module.
 const copyDir = "third_party/freshet"
 
-// libraries are the parts of Freshet that a program can import.
-var libraries = []string{"framework", "connectors", "partition", "storm"}
+// libraries are the parts of Freshet that a program can import, and what they need.
+var libraries = []string{"framework", "connectors", "internal", "partition", "storm"}
 
 //go:embed template
 var templates embed.FS
