@@ -44,12 +44,11 @@ const connectPatience, answerPatience = 5 * time.Second, 15 * time.Second
 
 // Connect fails with one plain message if no broker answers.
 func Connect(ctx context.Context, config Config) (*Cluster, error) {
-	codec, ok := codecs[config.Compression]
-	if !ok {
+	if _, ok := codecs[config.Compression]; !ok {
 		return nil, fmt.Errorf("compression %q: use none, snappy, lz4, zstd or gzip", config.Compression)
 	}
 	c := &Cluster{config: config, options: []kgo.Opt{
-		kgo.SeedBrokers(config.Brokers...), kgo.ClientID("freshet"), kgo.DisableClientMetrics(), kgo.ProducerBatchCompression(codec),
+		kgo.SeedBrokers(config.Brokers...), kgo.ClientID("freshet"), kgo.DisableClientMetrics(),
 		// The defaults are seconds, and a retriable produce error waits for both.
 		kgo.MetadataMinAge(20 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(10*time.Millisecond<<min(max(tries-1, 0), 10), time.Second) }),
@@ -98,7 +97,9 @@ func (c *Cluster) greet(ctx context.Context) error {
 }
 
 func (c *Cluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(slices.Concat(c.options, options)...)
+	// A client writes to its compression option, so that one cannot be shared.
+	compression := kgo.ProducerBatchCompression(codecs[c.config.Compression])
+	return kgo.NewClient(slices.Concat(c.options, []kgo.Opt{compression}, options)...)
 }
 
 // Close ends the connection. Executors' connections are their own.
