@@ -90,6 +90,7 @@ func (w *SpoutWrapper) start() {
 	w.op.hold = w.call.hold
 	w.publish() // what the constructor did
 	if !w.exhausted {
+		w.look() // a spout that starts paused makes no call
 		w.startPump(w.calls)
 	}
 }
