@@ -14,7 +14,7 @@ const (
 	maxLong    = 4 << 20 // bytes of long keys
 	shortKey   = 16
 	minSlots   = 256
-	runLength  = 32
+	runLength  = 64
 )
 
 // A table is a combiner's map from key and pane to accumulator, with open addressing. Entries lie in the order of their

@@ -101,8 +101,8 @@ func (t *Task) open() error {
 	if orphans := t.store.Orphans(); len(orphans) > 0 {
 		return fatalf("state %q is stored and no longer opened: open it, or give it up with Task.DropState", orphans)
 	}
-	t.wrapper.start()
-	t.exec.budget++ // opening is not a call
+	t.fail(protect(func() error { t.wrapper.start(); return nil })) // it can call hooks
+	t.exec.budget++                                                 // opening is not a call
 	return t.err
 }
 

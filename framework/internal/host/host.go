@@ -159,11 +159,12 @@ func (h *Host) Run(ctx context.Context) (finished bool, err error) {
 
 type failure struct{ error }
 
-// executors shares the cores between the components, with some to spare, since components are seldom equally busy.
+// executors gives a component half the cores, since components are seldom equally busy and each executor commits on its
+// own. One that is the whole topology, or has a chain of several operators, gets them all.
 func (h *Host) executors(def *engine.Component) int {
-	share := (runtime.GOMAXPROCS(0) + 1) / min(len(h.topology.Components), 2)
-	if len(h.topology.Components) == 1 {
-		share = runtime.GOMAXPROCS(0)
+	share := runtime.GOMAXPROCS(0)
+	if len(h.topology.Components) > 1 && len(def.Operators) < 3 {
+		share = (share + 1) / 2
 	}
 	return min(cmp.Or(def.Executors, h.options.Executors, share), def.Tasks)
 }
