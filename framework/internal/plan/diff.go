@@ -48,8 +48,16 @@ func (p *Plan) Conflicts(next *Plan) []string {
 		case e.Schema != old.Schema:
 			if err := avro.Compatible(old.Schema, e.Schema); err != nil {
 				add("edge %s cannot read its stored tuples: %v", old.Name, err)
+			} else if sameFingerprint(old.Schema, e.Schema) {
+				add("edge %s changed only a logical type, such as a time's unit, which frames do not record: unread tuples would be misread", old.Name)
 			}
 		}
 	}
 	return found
+}
+
+func sameFingerprint(a, b string) bool {
+	x, _ := avro.Fingerprint(a) // both have been parsed
+	y, _ := avro.Fingerprint(b)
+	return x == y
 }
