@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -79,9 +80,11 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 			failure.Store(new(fmt.Errorf("write to topic %s: %w", r.Topic, withCause(err))))
 		}
 	}
+	// After a failure, promises can run when the executor has the transaction back. So they must not touch it.
+	first := map[int32]int64{}
 	landed := func(r *kgo.Record, err error) { // promises run one at a time, in order within a partition
-		if _, ok := txn.Landed[r.Partition]; !ok {
-			txn.Landed[r.Partition] = r.Offset
+		if _, ok := first[r.Partition]; !ok {
+			first[r.Partition] = r.Offset
 		}
 		promise(r, err)
 	}
@@ -117,6 +120,7 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 	if flush(); failure.Load() != nil {
 		return *failure.Load()
 	}
+	maps.Copy(txn.Landed, first)
 	return nil
 }
 
