@@ -48,7 +48,7 @@ type entry[T any] struct {
 }
 
 func (w *Writer[T]) open(ctx context.Context, conn *pgx.Conn, table Table) (err error) {
-	w.sealed = topo.TaskValue[place](w.task, "position")
+	w.sealed = topo.TaskValue[place](w.task, "position", topo.CarryNothing())
 	w.seen = w.sealed.Get()
 	w.durable.Store(new(place))
 	w.task.BeforeCommit(w.seal)

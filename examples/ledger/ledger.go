@@ -56,7 +56,7 @@ type book struct {
 }
 
 func newBook(t *topo.Task) (*book, error) {
-	return &book{t, topo.KeyedValue[int64](t, "balance"), topo.TaskValue[int64](t, "entries")}, nil
+	return &book{t, topo.KeyedValue[int64](t, "balance"), topo.TaskValue[int64](t, "entries", topo.CarrySum())}, nil
 }
 
 func (b *book) Execute(_ context.Context, e entry, _ topo.Out[string]) error {

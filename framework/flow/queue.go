@@ -16,7 +16,8 @@ type queue[T any] struct {
 type arrival struct{ At, Watermark int64 }
 
 func newQueue[T any](t *topo.Task, s Stream[T]) *queue[T] {
-	q := &queue[T]{t, topo.TaskList[T](t, "waiting", keeping(s.out.Encoding())...), topo.TaskList[arrival](t, "arrivals")}
+	q := &queue[T]{t, topo.TaskList[T](t, "waiting", append(keeping(s.out.Encoding()), topo.CarryDrained())...),
+		topo.TaskList[arrival](t, "arrivals", topo.CarryDrained())}
 	q.hold()
 	return q
 }

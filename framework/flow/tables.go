@@ -171,7 +171,7 @@ func Lookup[K, T, R, U any](stream Keyed[K, T], table Table[K, R], name string, 
 	checkTableJoin(s, name, kind)
 	n, out := component(s, name, func(t *topo.Task) (bolt, error) {
 		return &looker[K, T, R, U]{task: t, table: table, waiting: newQueue(t, s), key: stream.key, kind: kind, join: join,
-			rows: topo.TaskMap[K, R](t, "rows", keeping(rows.out.Encoding())...)}, nil
+			rows: topo.TaskMap[K, R](t, "rows", append(keeping(rows.out.Encoding()), topo.CarryCopy())...)}, nil
 	}, s.inOrder(name))
 	topo.AddInput(n, topo.All(rows), bolt.update)
 	topo.AddInput(n, topo.Loaded(rows), bolt.onLoaded)

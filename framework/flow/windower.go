@@ -51,7 +51,7 @@ func newWindower[U any](t *topo.Task, w Window, c contents, show func(span, bool
 	case timed:
 	}
 	if w.byClock {
-		d.reached = topo.TaskValue[int64](t, "reached")
+		d.reached = topo.TaskValue[int64](t, "reached", topo.CarryMax())
 	}
 	t.LagWatermark(time.Duration(w.lateness) * time.Millisecond)
 	return d

@@ -39,6 +39,7 @@ func newMap[K, V any](s scope, name string) *Map[K, V] {
 	shape := "map from " + keys.Type()
 	m.table = openTable[V](&m.scope, name, shape)
 	m.expireWith(name, shape, m.table.Delete)
+	m.declare(name, nil, m.table.Len)
 	return m
 }
 
@@ -143,6 +144,7 @@ func newList[V any](s scope, name string) *List[V] {
 	l := &List[V]{scope: s}
 	l.table, l.bounds = openTable[V](&l.scope, name, "list"), openTable[bounds](&l.scope, name+"#bounds", "value")
 	l.expireWith(name, "value", func(owner []byte) { l.drop(owner, l.span(owner).len()) })
+	l.declare(name, nil, l.table.Len)
 	return l
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
-const maxTasks = 4096
+const maxTasks = plan.MaxTasks
 
 func (n *node) before(other *node) bool {
 	i := slices.Index(other.b.nodes, n)
@@ -97,17 +97,18 @@ func (n *node) check(earlier []*node) {
 }
 
 func (n *node) component(earlier map[*node]*engine.Component) *engine.Component {
-	tasks := n.b.defaultTasks()
+	tasks, byDefault := n.b.defaultTasks(), n.tasks == 0
 	if n.kind != plan.Source && !slices.ContainsFunc(n.inputs, func(in *input) bool { return in.edge.Grouping != plan.Global }) {
-		tasks = 1
+		tasks, byDefault = 1, false
 	}
 	for _, in := range n.inputs {
 		if sender := earlier[in.from.from.head()]; in.edge.Grouping == plan.Forward && sender != nil {
-			tasks = sender.Tasks
+			tasks, byDefault = sender.Tasks, false
 		}
 	}
 	return &engine.Component{
-		Component: &plan.Component{Name: n.name, Kind: n.kind, Tasks: cmp.Or(n.tasks, tasks), Reads: n.reads, Finite: n.finite, Pinned: map[string]string{}},
+		Component: &plan.Component{Name: n.name, Kind: n.kind, Tasks: cmp.Or(n.tasks, tasks), ByDefault: byDefault,
+			Reads: n.reads, Finite: n.finite, Pinned: map[string]string{}},
 		Executors: n.executors, Time: n.time, Limit: n.limit, UntilEmpty: n.untilEmpty, DelayLimit: n.delayLimit,
 	}
 }

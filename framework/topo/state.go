@@ -3,6 +3,7 @@ package topo
 import (
 	"fmt"
 	"iter"
+	"reflect"
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/avro"
@@ -17,6 +18,7 @@ type StateOption func(*stateOptions)
 type stateOptions struct {
 	ttl   time.Duration
 	codec any
+	carry engine.Rule
 }
 
 // TTL deletes a value, a map's entry or a whole list when the wall clock has gone on that long since it was last written.
@@ -38,7 +40,7 @@ type scope struct {
 }
 
 func newScope(t *Task, name string, keyed bool, options []StateOption) scope {
-	s := scope{task: t, keyed: keyed}
+	s := scope{task: t, keyed: keyed, options: stateOptions{carry: engine.Stay}}
 	for _, set := range options {
 		set(&s.options)
 	}
@@ -135,6 +137,7 @@ func newValue[V any](s scope, name string) *Value[V] {
 	v := &Value[V]{scope: s}
 	v.table = openTable[V](&v.scope, name, "value")
 	v.expireWith(name, "value", v.table.Delete)
+	v.declare(name, reflect.TypeFor[V](), v.table.Len)
 	if s.keyed {
 		s.task.op.ExpectByKey(v.table)
 	}

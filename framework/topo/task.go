@@ -54,7 +54,7 @@ func (t *Task) TasksOf(component string) int {
 func (t *Task) Topology() string { return t.op.Env().Names.Topology }
 
 // Deployment identifies this run of the topology from its beginning. It is the same in every runner and across restarts,
-// and differs after a reset, on another Kafka cluster, and for each run on the embedded broker.
+// and differs after a reset, a rescale or a restore, on another Kafka cluster, and for each run on the embedded broker.
 // A sink that stores its position outside Kafka stores this with it.
 func (t *Task) Deployment() string { return t.op.Env().Deployment }
 

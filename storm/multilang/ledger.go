@@ -50,7 +50,7 @@ type ledger struct {
 }
 
 func openLedger(t *topo.Task) *ledger {
-	l := &ledger{task: t, state: topo.TaskMap[int64, record](t, "unacked")}
+	l := &ledger{task: t, state: topo.TaskMap[int64, record](t, "unacked", topo.CarryDrained())}
 	for seq, r := range l.state.All() {
 		l.nextSeq = seq
 		l.push(r).stored = true

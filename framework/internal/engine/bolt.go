@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/frame"
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/partition"
 )
 
 func newWrapper(t *Task) wrapper {
@@ -106,7 +107,7 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 			} else if err = in.skipped(); err == nil {
 				err = handle(d.value)
 			}
-			if (err != nil || t.err != nil) && !t.reject(err, in.letter(s.Tuples[d.start:d.size])) {
+			if (err != nil || t.err != nil) && !t.reject(err, in.letter(s.Tuples[d.start:d.size], op.key)) {
 				return
 			}
 			s.Tuples, s.Time, ahead.next = s.Tuples[d.size:], s.Time+d.delta, ahead.next+1
@@ -118,8 +119,12 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 	return err
 }
 
-func (in *inlet) letter(tuple []byte) Letter {
-	return Letter{Origin: in.position().String(), Value: tuple, input: in.edge.Name, fingerprint: in.fingerprint}
+func (in *inlet) letter(tuple, key []byte) Letter {
+	l := Letter{Origin: in.position().String(), Value: tuple, input: in.edge.Name, fingerprint: in.fingerprint}
+	if in.edge.Grouping == plan.Fields {
+		l.keyHash = fmt.Sprint(partition.Hash(key))
+	}
+	return l
 }
 
 // OnLoaded calls f, once each time the task opens, when every sender on the edge has passed on its initial input.

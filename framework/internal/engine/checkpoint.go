@@ -27,6 +27,9 @@ type Checkpoint struct {
 	// Passive is set on a task in a loop that will do nothing more unless the loop sends it something.
 	Passive bool `json:"passive,omitempty"`
 	Ended   bool `json:"ended,omitempty"`
+	// Unsettled is set while the task has work that must finish before a savepoint.
+	Unsettled bool        `json:"unsettled,omitempty"`
+	States    []TaskState `json:"states,omitempty"`
 	// Totals of tuples taken, emitted and dead-lettered, and of offsets skipped as lost.
 	In   int64 `json:"in"`
 	Out  int64 `json:"out"`

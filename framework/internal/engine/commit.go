@@ -42,8 +42,8 @@ func (t *Task) due() (due, urgent bool) {
 	urgent = t.halted || t.slot.leaving
 	ended := t.ops[0].out.State == frame.Ended
 	// What is read and not committed counts as backlog, so all tasks together must hold too little to stop the spouts.
-	if e.now < t.delayUntil && !urgent && !ended && t.read < max(e.def.DelayLimit, e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks))) {
-		e.wakeAt(t.delayUntil)
+	if e.now < t.delayUntil && !urgent && !ended && !e.draining() && t.read < max(e.def.DelayLimit, e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks))) {
+		e.wakeAt(min(t.delayUntil, e.now+ordersPeriod))
 		return false, false
 	}
 	for _, l := range t.links {
@@ -194,6 +194,7 @@ func (t *Task) checkpoint(offsets map[log.Partition]int64) *Checkpoint {
 		c.Operators = append(c.Operators, OperatorState{op.Name, op.watermark, op.out.Watermark, op.endCalled})
 		c.Ended = c.Ended && op.out.State == frame.Ended
 	}
+	c.States, c.Unsettled = t.states, t.unsettled(c)
 	return c
 }
 

@@ -37,6 +37,7 @@ type Letter struct {
 	fingerprint uint64       // of its frame
 	schema      string       // of a spout's tuple
 	headers     []log.Header // of its record
+	keyHash     string       // of a fields-grouped tuple, which finds its task under any task count
 }
 
 // The headers of a dead letter. Its key and value are those of the input.
@@ -50,6 +51,7 @@ const (
 	HeaderFingerprint = "freshet.fingerprint"
 	HeaderSchema      = "freshet.schema"
 	HeaderTime        = "freshet.time"
+	HeaderKeyHash     = "freshet.key-hash"
 	HeaderFullSize    = "freshet.full-size" // present if the key and value had to be cut short
 )
 
@@ -75,6 +77,7 @@ func (t *Task) post() {
 		}
 		add(HeaderInput, l.input)
 		add(HeaderSchema, l.schema)
+		add(HeaderKeyHash, l.keyHash)
 		if l.fingerprint != 0 {
 			add(HeaderFingerprint, fmt.Sprintf("%016x", l.fingerprint))
 		}

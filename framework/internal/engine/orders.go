@@ -13,7 +13,9 @@ import (
 type Orders struct {
 	// Paused holds the spouts and sources.
 	Paused bool
-	Skips  []Skip
+	// Draining, with Paused, also holds ticks and wall-clock timers, and lets no task delay a commit.
+	Draining bool
+	Skips    []Skip
 }
 
 // A Skip has a task dead-letter the tuple at a position without running it.
@@ -102,6 +104,6 @@ func asFirstRead(r *log.Record) *log.Record {
 
 // InputHeaders returns the headers that a dead letter's record had as input.
 func InputHeaders(letter *log.Record) []log.Header {
-	own := []string{HeaderGeneration, HeaderComponent, HeaderTask, HeaderOrigin, HeaderCause, HeaderInput, HeaderFingerprint, HeaderSchema, HeaderTime, HeaderFullSize}
+	own := []string{HeaderGeneration, HeaderComponent, HeaderTask, HeaderOrigin, HeaderCause, HeaderInput, HeaderFingerprint, HeaderSchema, HeaderTime, HeaderFullSize, HeaderKeyHash}
 	return slices.DeleteFunc(slices.Clone(letter.Headers), func(h log.Header) bool { return slices.Contains(own, h.Key) })
 }

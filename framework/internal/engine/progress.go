@@ -34,6 +34,10 @@ func (op *Op) runClock() {
 	if op.woken.Swap(false) {
 		op.callAll(op.Wake)
 	}
+	// Work that is outstanding may need the clock in order to finish.
+	if op.hold == frame.MaxTime && e.draining() {
+		return
+	}
 	for i := range op.ticks {
 		tick := &op.ticks[i]
 		if e.now >= tick.next && t.err == nil {
@@ -66,7 +70,7 @@ func (op *Op) advance(in frame.Mark) bool {
 			if next := timers.next(); next != frame.MaxTime {
 				limit = min(limit, op.lagging(max(next, frame.MinTime+1)-1))
 			}
-		} else if timers.clock != SilenceClock {
+		} else if timers.clock != SilenceClock && (op.hold != frame.MaxTime || !t.exec.draining()) {
 			t.exec.wakeAt(timers.next())
 		}
 	}
@@ -100,7 +104,7 @@ func (op *Op) advance(in frame.Mark) bool {
 		op.out.State = in.State
 	}
 	if done {
-		op.runSilence(in.State == frame.Idle)
+		op.runSilence(in.State == frame.Idle && !t.exec.draining())
 	}
 	return done
 }

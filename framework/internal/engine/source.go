@@ -150,7 +150,9 @@ func (w *SourceWrapper) look() {
 		slowest = e.env.Board.pace(e.def.Name, t.slot.index, w.mark(), e.peers)
 	}
 	for _, p := range w.parts {
-		if p.blocked = p.ahead(slowest, e.env.Limits.Ahead, e.def.Time) || throttled || t.pauses > 0; p.blocked && len(p.queue) > 0 {
+		// A replay topic ends with its generation, so a drain empties it.
+		held := throttled && (!p.replay || !e.draining())
+		if p.blocked = p.ahead(slowest, e.env.Limits.Ahead, e.def.Time) || held || t.pauses > 0; p.blocked && len(p.queue) > 0 {
 			e.wakeAt(e.now + pollPeriod)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/frame"
@@ -44,6 +45,9 @@ type Task struct {
 	feeds   []*feed
 	records *log.Records // for users' topics and the dead-letter topic
 	effects
+
+	states      []TaskState
+	outstanding []func() int
 
 	// The tuple in hand.
 	tuple  uint64
@@ -101,6 +105,7 @@ func (t *Task) open() error {
 	if orphans := t.store.Orphans(); len(orphans) > 0 {
 		return fatalf("state %q is stored and no longer opened: open it, or give it up with Task.DropState", orphans)
 	}
+	t.moved = t.moved || t.from.Started && !slices.Equal(t.states, t.from.States)
 	t.fail(protect(func() error { t.wrapper.start(); return nil })) // it can call hooks
 	t.exec.budget++                                                 // opening is not a call
 	return t.err

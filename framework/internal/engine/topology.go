@@ -81,3 +81,14 @@ type Limits struct {
 func DefaultLimits() Limits {
 	return Limits{Batch: 12 << 20, Backlog: 128 << 20, SweepFloor: 4 << 20, Ahead: 16 << 20}
 }
+
+// With returns the topology's code under a plan that differs from its own in task counts alone.
+func (t *Topology) With(p *plan.Plan) *Topology {
+	next := &Topology{Plan: p}
+	for _, old := range t.Components {
+		c := *old
+		c.Component = p.Component(c.Name)
+		next.Components = append(next.Components, &c)
+	}
+	return next
+}

@@ -27,6 +27,8 @@ type Member struct {
 	Inputs    func(task int) []log.Partition
 	MaxRecord map[string]int
 	Log       *slog.Logger
+	// Admit, if it is set, is asked once tasks have been assigned and before they are taken. An error loses the connection.
+	Admit func(context.Context) error
 }
 
 // A conn is a log.Conn made of two clients: one only holds the group membership, and the other reads and writes.

@@ -93,6 +93,12 @@ func (k *conn) assigned(partitions []int32) {
 	if k.rejoin {
 		k.member.ForceRebalance()
 	}
+	if len(partitions) > 0 && k.Admit != nil {
+		if err := k.Admit(k.ctx); err != nil {
+			k.lose(err)
+			return
+		}
+	}
 	if len(partitions) > 0 {
 		k.post(log.Event{Kind: log.Assigned, Tasks: tasksOf(partitions)})
 	}

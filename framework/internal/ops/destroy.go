@@ -17,19 +17,6 @@ type Belongings struct {
 	Groups []string `json:"groups"`
 }
 
-// groups names those of a generation.
-func groups(p *plan.Plan, names plan.Names) (all []string) {
-	for _, c := range p.Components {
-		all = append(all, names.Group(c.Name))
-		if slices.ContainsFunc(p.Inputs(c.Name), func(e *plan.Edge) bool { return e.Grouping == plan.All }) {
-			for task := range c.Tasks {
-				all = append(all, names.TaskGroup(c.Name, task))
-			}
-		}
-	}
-	return all
-}
-
 // belongings lists what the meta topic records as the topology's own, and refuses if it is running or about to.
 func (c *Client) belongings(ctx context.Context, topology string, whole bool) (*Belongings, plan.Names, error) {
 	m, names, err := c.meta(ctx, topology)
@@ -44,7 +31,7 @@ func (c *Client) belongings(ctx context.Context, topology string, whole bool) (*
 	defer cancel()
 	members := map[string][]string{}
 	if m.Plan != nil {
-		if members, err = c.cluster.Members(ctx, groups(m.Plan, names)...); err != nil {
+		if members, err = c.cluster.Members(ctx, m.Plan.Groups(names)...); err != nil {
 			return nil, names, err
 		}
 	}

@@ -37,6 +37,8 @@ type Component struct {
 	Chained []string `json:"chained,omitempty"`
 	Reads   *Topics  `json:"reads,omitempty"`
 	Writes  []string `json:"writes,omitempty"`
+	// ByDefault is set if Tasks is the topology's default count.
+	ByDefault bool `json:"byDefault,omitempty"`
 	// Finite is set on a spout or source that is known to end.
 	Finite bool `json:"finite,omitempty"`
 	// UsesTime is set if its own code needs watermarks, and Timed if it or anything downstream does.
