@@ -40,7 +40,7 @@ type parcel struct{ Temporary, Folder string }
 
 func openOutbox(t *topo.Task, dir, extension string) (*outbox, error) {
 	run := sha256.Sum256([]byte(t.Topology() + "/" + t.Deployment()))
-	o := &outbox{task: t, dir: dir, extension: extension, prefix: fmt.Sprintf("%s-%x-%d-", t.Component(), run[:6], t.Index()),
+	o := &outbox{task: t, dir: dir, extension: extension, prefix: fmt.Sprintf("%s-%x-%d-", t.StoredName(), run[:6], t.Index()),
 		pending: topo.TaskMap[int64, parcel](t, "pending", topo.CarryDrained()), numbered: topo.TaskValue[int64](t, "numbered", topo.CarryNothing())}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err

@@ -45,7 +45,7 @@ type ledger struct {
 }
 
 func newLedger(conn *pgx.Conn, t *topo.Task, schema string) *ledger {
-	sum := sha256.Sum256(fmt.Append(nil, t.Deployment(), "/", t.Component(), "/", t.Index()))
+	sum := sha256.Sum256(fmt.Append(nil, t.Deployment(), "/", t.StoredName(), "/", t.Index()))
 	return &ledger{conn, t, quote(schema, "freshet_positions"), fmt.Sprintf("freshet-%x", sum[:12])}
 }
 
@@ -67,7 +67,7 @@ func createOnce(ctx context.Context, conn *pgx.Conn, table, statement string) er
 var errFenced = errors.New("another runner has taken this task over")
 
 func (l *ledger) args(more ...any) []any {
-	return append([]any{l.task.Deployment(), l.task.Component(), l.task.Index(), l.task.Epoch()}, more...)
+	return append([]any{l.task.Deployment(), l.task.StoredName(), l.task.Index(), l.task.Epoch()}, more...)
 }
 
 // claim fences earlier owners, and returns what they stored. A record that is new starts at the engine's position.

@@ -195,5 +195,5 @@ func Enrich[T any, K comparable, V, U any](src topo.Source[T], name string, q Qu
 			}
 			return err
 		}, err
-	}, topo.Fields(src, key))
+	}, topo.Fields(src, key)).Rehearse(false)
 }

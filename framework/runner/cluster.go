@@ -86,6 +86,7 @@ func (s Submission) request(name string, t *topo.Topology, around *ambient) (ops
 		return r, nil
 	}
 	if err == nil {
+		built.Rehearse()
 		r.Plan = built.Plan
 	}
 	return r, secrets.RedactError(err)

@@ -53,7 +53,7 @@ func (c *cli) pausing(paused bool, sentence string, cmd *cobra.Command) *cobra.C
 		ctx, cancel := within(ctx, obedience)
 		defer cancel()
 		if _, err := client.Await(ctx, args[0], func(v *ops.View) (bool, error) {
-			return !slices.ContainsFunc(v.Runners, func(r ops.Runner) bool { return r.Live && r.Paused != paused }), nil
+			return !slices.ContainsFunc(v.Runners, func(r ops.Runner) bool { return r.Live && !r.Standby && r.Paused != paused }), nil
 		}); err != nil {
 			return err
 		}

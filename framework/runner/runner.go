@@ -85,14 +85,23 @@ func Run(ctx context.Context, config Config, topology *topo.Topology) (err error
 	}); err != nil {
 		return err
 	}
-	h, err := host.Deploy(ctx, s.cluster, built, s.options)
-	if err != nil {
-		return unlessStopped(ctx, err)
+	var h *host.Host
+	var finished bool
+	for {
+		if h, err = host.Deploy(ctx, s.cluster, built, s.options); err != nil {
+			return unlessStopped(ctx, err)
+		}
+		running.Store(h)
+		hideProgress := config.terminal.follow(ctx, s.client, topology.Name)
+		finished, err = h.Run(ctx)
+		if hideProgress(); !errors.Is(err, host.ErrRedeploy) {
+			break
+		}
+		// A topology's code may keep things from one run.
+		if built, _, err = build(topology, config.Settings, config.ambient, config.Tasks, secrets.Setting); err != nil {
+			return err
+		}
 	}
-	running.Store(h)
-	hideProgress := config.terminal.follow(ctx, s.client, topology.Name)
-	finished, err := h.Run(ctx)
-	hideProgress()
 	if finished || s.options.Embedded {
 		err = errors.Join(err, reportDeadLetters(context.WithoutCancel(ctx), s.cluster, h, s.options.Embedded))
 	}

@@ -28,6 +28,7 @@ func (b *Builder) compile() *engine.Topology {
 		b.Fail(errors.New("it has no components"))
 	}
 	built := &engine.Topology{Plan: &plan.Plan{Version: plan.Version, Name: b.name}}
+	b.checkRenames()
 	components, operators := map[*node]*engine.Component{}, map[*node]int{}
 	for i, n := range b.nodes {
 		n.check(b.nodes[:i])
@@ -40,11 +41,11 @@ func (b *Builder) compile() *engine.Topology {
 			c.Chained = append(c.Chained, n.name)
 		}
 		operators[n] = len(c.Operators)
-		c.Operators = append(c.Operators, &engine.Operator{Name: n.name, Parent: operators[n.parent], Open: n.open})
+		c.Operators = append(c.Operators, &engine.Operator{Name: n.stored(), Label: n.name, Parent: operators[n.parent], Open: n.open, Rehearse: n.rehearsal()})
 		c.UsesTime = c.UsesTime || n.usesTime
 		for setting, value := range n.pinned {
 			if n.parent != nil {
-				setting = n.name + "/" + setting
+				setting = n.stored() + "/" + setting
 			}
 			c.Pinned[setting] = value
 		}
@@ -107,7 +108,7 @@ func (n *node) component(earlier map[*node]*engine.Component) *engine.Component 
 		}
 	}
 	return &engine.Component{
-		Component: &plan.Component{Name: n.name, Kind: n.kind, Tasks: cmp.Or(n.tasks, tasks), ByDefault: byDefault,
+		Component: &plan.Component{Name: n.name, Stored: n.b.renamed[n.name], Kind: n.kind, Tasks: cmp.Or(n.tasks, tasks), ByDefault: byDefault,
 			Reads: n.reads, Finite: n.finite, Pinned: map[string]string{}},
 		Executors: n.executors, Time: n.time, Limit: n.limit, UntilEmpty: n.untilEmpty, DelayLimit: n.delayLimit,
 	}
@@ -121,7 +122,7 @@ func (n *node) addEdge(p *plan.Plan, in *input) {
 		return
 	}
 	e.From, e.Operator, e.Stream, e.To = from.head().name, from.name, in.from.name, n.name
-	name := e.From + "." + e.To
+	name := from.head().stored() + "." + n.stored()
 	if e.Stream != DefaultStream {
 		name += "." + e.Stream
 	}

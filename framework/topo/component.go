@@ -62,7 +62,8 @@ func AddSpout[S Spout[T], T any](b *Builder, name string, open func(*Task) (S, e
 	return n
 }
 
-// AddBolt adds a bolt with its first input. open runs for each task, and again each time the task starts from a commit.
+// AddBolt adds a bolt with its first input. open runs for each task, again each time the task starts from a commit, and
+// once as a rehearsal (see Node.Rehearse).
 //
 //go:noinline
 func AddBolt[B Bolt[T, U], T, U any](b *Builder, name string, open func(*Task) (B, error), in Grouping[T]) *Node[B, U] {
@@ -79,7 +80,7 @@ func AddBolt[B Bolt[T, U], T, U any](b *Builder, name string, open func(*Task) (
 
 // AddSink is AddBolt for a bolt with no output.
 func AddSink[S Sink[T], T any](b *Builder, name string, open func(*Task) (S, error), in Grouping[T]) *Node[S, None] {
-	n := newNode[S, None](b, name, plan.Bolt, open)
+	n := newNode[S, None](b, name, plan.Bolt, open).Rehearse(false)
 	addInput(n, in, func(ctx context.Context, sink S, _ Out[None]) func(T) error {
 		return func(v T) error { return sink.Write(ctx, v) }
 	})

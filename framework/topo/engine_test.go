@@ -229,7 +229,8 @@ func TestChangingOneElementCostsOneElement(t *testing.T) {
 func TestStateThatIsNoLongerOpenedIsRefusedUnlessDropped(t *testing.T) {
 	version := func(open func(*topo.Task)) *topo.Topology {
 		return topo.Define("test", "", func(b *topo.Builder) {
-			topo.AddBolt(b, "sum", func(t *topo.Task) (topo.BoltFunc[int, int], error) { open(t); return pass[int], nil }, topo.Global(readInts(b)))
+			topo.AddBolt(b, "sum", func(t *topo.Task) (topo.BoltFunc[int, int], error) { open(t); return pass[int], nil }, topo.Global(readInts(b))).
+				Rehearse(false)
 		})
 	}
 	for want, open := range map[string]func(*topo.Task){"no longer opened": func(*topo.Task) {}, "<nil>": func(t *topo.Task) { t.DropState("old") }} {

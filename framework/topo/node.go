@@ -22,6 +22,8 @@ type node struct {
 	inputs    []*input
 	streams   []*stream
 	open      func(*engine.Op) error
+	construct func(*Task) error
+	rehearsed bool
 
 	tasks, executors int
 	reads            *plan.Topics
@@ -98,6 +100,10 @@ func newNode[B, U any](b *Builder, name string, kind plan.Kind, open func(*Task)
 	n := &Node[B, U]{node: &node{b: b, name: name, kind: kind, pinned: map[string]string{},
 		time: engine.TimeRules{Disorder: DefaultDisorder, Idle: DefaultIdleAfter, Future: DefaultMaxFuture}}}
 	n.main = newStream[U](n.node, DefaultStream)
+	n.node.rehearsed, n.node.construct = kind != plan.Spout, func(t *Task) error {
+		_, err := open(t)
+		return err
+	}
 	n.node.open = func(op *engine.Op) error {
 		t := newTask(op, n.node)
 		value, err := open(t)

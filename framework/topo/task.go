@@ -34,7 +34,7 @@ func newTask(op *engine.Op, n *node) *Task {
 }
 
 // Component is the name of the spout or bolt.
-func (t *Task) Component() string { return t.op.Name }
+func (t *Task) Component() string { return t.node.name }
 
 // Index is the task's number, from 0.
 func (t *Task) Index() int { return t.op.Index() }

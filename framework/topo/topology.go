@@ -65,6 +65,7 @@ type Builder struct {
 	nodes    []*node
 	settings []string
 	reserved []string
+	renamed  map[string]string // from the present name to the stored one
 	errs     []error
 }
 

@@ -82,6 +82,9 @@ func (s *Sim) Deploy(topology *topo.Topology) error {
 	return err
 }
 
+// GiveUp lets the next Deploy lose the named components, states or edges, as the give-up command does.
+func (s *Sim) GiveUp(parts ...string) { s.cluster.Lineage.GivenUp = parts }
+
 func (s *Sim) check() {
 	s.t.Helper()
 	if err := s.cluster.Err(); err != nil && !s.mayFail {

@@ -191,9 +191,8 @@ func (c *cell) result(function string) any {
 // prepare evaluates the measures' arguments before the edge, where a row that has none can still be set aside.
 func (v *Vertex) prepare(in *output, key []string, measures []measure) topo.Source[Row] {
 	var arguments fields
-	var meaning []string
-	for i, m := range measures {
-		arguments, meaning = append(arguments, format.Column{Name: fmt.Sprint(argumentPrefix, i)}), append(meaning, m.name+" "+m.function)
+	for i := range measures {
+		arguments = append(arguments, format.Column{Name: fmt.Sprint(argumentPrefix, i)})
 	}
 	names, suffix := slices.Concat(in.fields, arguments).names(), arguments.names()
 	n := topo.AddBolt(v.b, v.id+"-args", topo.Func(func(_ context.Context, r Row, out topo.Out[Row]) (err error) {
@@ -219,7 +218,6 @@ func (v *Vertex) prepare(in *output, key []string, measures []measure) topo.Sour
 		out.Emit(with)
 		return nil
 	}), topo.Chain(in))
-	n.Pin("aggregates", strings.Join(meaning, ", ")).Pin("key", strings.Join(key, ", "))
 	if in.fields == nil {
 		return v.declare(n, nil)
 	}
@@ -235,11 +233,14 @@ func aggregateBolt(v *Vertex, s *aggregateSettings) {
 	}
 	in := v.merged(v.in, "-in", true)
 	f, measures := in.fields.pick(key), make([]measure, len(s.Fields))
+	var meaning []string
 	for i, field := range s.Fields {
 		column := format.Column{Name: field.Key}
 		measures[i], column.Type = v.measure(&s.Fields[i], in.fields)
-		f = append(f, column)
+		f, meaning = append(f, column), append(meaning, measures[i].name+" "+measures[i].function)
 	}
+	defer v.b.Pin(v.id, "aggregates", strings.Join(meaning, ", "))
+	defer v.b.Pin(v.id, "key", strings.Join(key, ", "))
 	prepared := v.prepare(in, key, measures)
 	keyed, a := flow.KeyBy(prepared, keyBytes(key)), aggregator(key, f.names(), measures)
 	if s.Window == nil {

@@ -50,7 +50,8 @@ type componentDef struct {
 }
 
 type vertexDef struct {
-	ID string `flux:",required" doc:"Its name, under which its state and topics are stored."`
+	ID       string `flux:",required" doc:"Its name, under which its state and topics are stored."`
+	Formerly string `doc:"The id that it first had, so that it keeps its state under a new one."`
 	objectDef
 	Parallelism       *int     `doc:"Its executors in each runner, and its tasks unless numTasks is given."`
 	NumTasks          *int     `doc:"Its tasks in all runners together."`

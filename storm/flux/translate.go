@@ -70,6 +70,9 @@ func (j job) layOut(b *topo.Builder, mistakes *source.Mistakes) *translation {
 	for _, connect := range t.loops {
 		connect()
 	}
+	for _, v := range t.vertices {
+		v.keepState()
+	}
 	t.listIgnoredConfig()
 	return t
 }

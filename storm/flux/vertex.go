@@ -116,6 +116,19 @@ func (v *Vertex) wire() {
 	v.faulty = v.faulty || settings == nil || v.mistakes.Count() > before || slices.ContainsFunc(v.in, func(e *edge) bool { return e.faulty })
 }
 
+// keepState stores a renamed vertex, and the steps that are named after it, under its former id.
+func (v *Vertex) keepState() {
+	former := v.spec.Formerly
+	if former == "" || v.faulty {
+		return
+	}
+	for _, suffix := range []string{"", "-in", "-args", "-left", "-right"} {
+		if v.b.Added(v.id+suffix) && (suffix == "" || v.vertex(v.id+suffix) == nil) {
+			v.b.Renamed(former+suffix, v.id+suffix)
+		}
+	}
+}
+
 func (v *Vertex) readSize(class Class) {
 	count := func(n *int) int {
 		if n == nil {

@@ -73,7 +73,7 @@ func (t *Topology) AddSpout(name string, spec Spec) *Component {
 // AddBolt adds a shell bolt, which needs at least one Input. Those may come later, so that bolts can form a cycle.
 func (t *Topology) AddBolt(name string, spec Spec) *Bolt {
 	c := t.component(name, spec, false)
-	node := topo.AddBolt(t.b, name, c.openBolt, topo.Wakeups())
+	node := topo.AddBolt(t.b, name, c.openBolt, topo.Wakeups()).Rehearse(false)
 	attach(c, node, func(b *bolt) *emitter { return b.emitter })
 	if c.spec.Tick > 0 {
 		topo.AddInput(node, topo.Ticks(c.spec.Tick), (*bolt).tick)

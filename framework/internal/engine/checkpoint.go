@@ -16,6 +16,8 @@ type Checkpoint struct {
 	Inputs    []InputState    `json:"inputs,omitempty"`
 	Outputs   []OutputState   `json:"outputs,omitempty"`
 	Operators []OperatorState `json:"-"`
+	// Revision is that of the plan under which it was sealed.
+	Revision int `json:"revision,omitempty"`
 	// Calls and Exhausted are a spout's progress.
 	Calls     int64 `json:"calls,omitempty"`
 	Exhausted bool  `json:"exhausted,omitempty"`

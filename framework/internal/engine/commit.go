@@ -185,6 +185,7 @@ func (t *Task) checkpoint(offsets map[log.Partition]int64) *Checkpoint {
 	c := &Checkpoint{Started: true, Latest: t.latest, Mark: t.wrapper.mark(), Ended: true, In: t.taken, Out: t.slot.sealed.Out + t.written, Dead: t.dead, Lost: t.lost}
 	t.written = 0
 	t.wrapper.save(c, offsets)
+	c.Revision = t.exec.env.Lineage.Revision
 	for _, l := range t.links {
 		before := l.total.Total
 		c.Outputs = append(c.Outputs, l.count())

@@ -19,7 +19,7 @@ import (
 // An Op is one operator within one task: what the user's code sees as its task.
 // A spout's calls come from its own goroutine, and reach the task through its SpoutWrapper.
 type Op struct {
-	Name string
+	Name, Label string
 	Hooks
 
 	task   *Task
@@ -27,6 +27,8 @@ type Op struct {
 	spout  *SpoutWrapper
 	fx     *effects
 	opened bool
+
+	rehearsal *rehearsal // nil in a real task
 
 	key   []byte
 	keyed bool
@@ -56,9 +58,9 @@ type Hooks struct {
 	Throttled    []func(bool)
 }
 
-func newOp(t *Task, name string) *Op {
-	s := t.from.operator(name)
-	return &Op{Name: name, task: t, fx: &t.effects, watermark: s.Watermark, announced: frame.MinTime, hold: frame.MaxTime,
+func newOp(t *Task, def *Operator) *Op {
+	s := t.from.operator(def.Name)
+	return &Op{Name: def.Name, Label: def.Label, task: t, fx: &t.effects, watermark: s.Watermark, announced: frame.MinTime, hold: frame.MaxTime,
 		out: frame.Mark{Watermark: s.Sent, State: frame.Active}, endCalled: s.EndCalled, flushUntil: frame.MinTime}
 }
 
@@ -66,7 +68,7 @@ func (op *Op) named(err error) error {
 	if op.parent == nil {
 		return err
 	}
-	return fmt.Errorf("%s: %w", op.Name, err)
+	return fmt.Errorf("%s: %w", op.Label, err)
 }
 
 // Context ends when the task is closed.
@@ -86,7 +88,7 @@ func (op *Op) Epoch() int64 { return op.task.slot.barrier }
 
 // Logger names the task in each line.
 func (op *Op) Logger() *slog.Logger {
-	return op.Env().Log.With("component", op.Name, "task", op.Index())
+	return op.Env().Log.With("component", op.Label, "task", op.Index())
 }
 
 // SetProgress tells operators what share of its input the task has read. Any goroutine may call it.
@@ -248,6 +250,7 @@ func (op *Op) DropState(name string) {
 	if !strings.Contains(name, "/") {
 		name = op.stateName(name)
 	}
+	op.rehearsal.drop(name)
 	op.task.store.Drop(name)
 }
 
@@ -262,6 +265,7 @@ func OpenTable[V any](op *Op, name, kind string, codec *avro.Codec[V]) *store.Ta
 		op.Fail(Mark(err, StopWhole))
 		return store.Scratch[V]()
 	}
+	op.rehearsal.open(op.stateName(name), kind, codec.Schema())
 	if op.spout != nil {
 		shadow, relay := table.Shadow()
 		op.spout.relays = append(op.spout.relays, relay)

@@ -151,7 +151,7 @@ func (o *Outlet[T]) SendAlone(v T, at int64) {
 	if t.err == nil {
 		t.begin(t.time)
 		if o.Send(v, at, NoTask); t.err != nil {
-			t.reject(nil, o.letter("a result of "+o.op.Name, v))
+			t.reject(nil, o.letter("a result of "+o.op.Label, v))
 		}
 	}
 }

@@ -88,9 +88,12 @@ func (t *Task) open() error {
 	t.outlets, t.records = map[any]any{}, new(log.Records)
 	t.latest, t.taken, t.dead, t.lost = t.from.Latest, t.from.In, t.from.Dead, t.from.Lost
 	t.wrapper = newWrapper(t)
+	if err := t.catchUp(); err != nil {
+		return err
+	}
 	t.begin(frame.MinTime)
 	for i, operator := range def.Operators {
-		op := newOp(t, operator.Name)
+		op := newOp(t, operator)
 		if i > 0 {
 			op.parent = t.ops[operator.Parent]
 		} else if spout, ok := t.wrapper.(*SpoutWrapper); ok {

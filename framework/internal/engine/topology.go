@@ -33,10 +33,13 @@ type Component struct {
 
 // An Operator is one spout or bolt as the user declared it.
 type Operator struct {
-	Name   string
-	Parent int // an index into Operators; unused for the first
+	// Name is what its state is stored under, and Label what it is called now.
+	Name, Label string
+	Parent      int // an index into Operators; unused for the first
 	// Open builds the user's value for a task and connects its inputs and outputs.
 	Open func(*Op) error
+	// Rehearse only builds the value. It is nil if that could have an effect outside the task.
+	Rehearse func(*Op) error
 }
 
 // TimeRules say how a spout or source turns event times into a watermark.
@@ -50,7 +53,8 @@ type TimeRules struct {
 // An Env is what the executors of one topology in one runner share.
 type Env struct {
 	*Topology
-	Names plan.Names
+	Names   plan.Names
+	Lineage plan.Lineage
 	// Deployment is unique to this generation of this topology, on any cluster.
 	Deployment string
 	Board      *Board

@@ -1,9 +1,7 @@
 package host
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,20 +27,25 @@ func (h *Host) deploy(ctx context.Context) error {
 	if stored.Over() || generation == 0 {
 		generation++
 	}
-	if err := stored.Admit(p, h.options.Again || h.options.Submission.redoes(stored)); err != nil {
+	if err := stored.Admit(h.options.Again || h.options.Submission.redoes(stored)); err != nil {
 		return err
 	}
-	proposals, err := newSchemas(p, stored)
+	if h.meta, h.names.Generation = stored, stored.Generation; generation == stored.Generation {
+		if err := h.agree(ctx); err != nil || h.standby {
+			return err
+		}
+	}
+	proposals, err := newSchemas(p, h.meta)
 	if err != nil {
 		return err
 	}
-	if generation != stored.Generation || !samePlan(stored.Plan, p) {
+	if generation != stored.Generation {
 		proposals = append(proposals, entry{Generation: generation, Plan: p})
 	}
 	if stored.Killed != nil && h.options.Submission == nil {
 		proposals = append(proposals, entry{Order: &Order{Start: true}})
 	}
-	if h.meta = stored; len(proposals) > 0 {
+	if len(proposals) > 0 {
 		if err := writeMeta(ctx, h.cluster, h.names, proposals...); err != nil {
 			return err
 		}
@@ -50,7 +53,7 @@ func (h *Host) deploy(ctx context.Context) error {
 		if h.meta, err = ReadMeta(ctx, h.cluster, h.names); err != nil {
 			return err
 		}
-		if err := h.meta.Plan.Admit(p); err != nil {
+		if err := h.agree(ctx); err != nil || h.standby {
 			return err
 		}
 	}
@@ -83,25 +86,13 @@ func ensure(ctx context.Context, cluster *kafka.Cluster, retention kafka.Retenti
 	return found, err
 }
 
-// Admit says why a plan cannot be deployed over what is stored. A nil plan asks only whether the topology may run.
-func (m *Meta) Admit(p *plan.Plan, again bool) error {
-	switch {
-	case m.Reset == nil && !m.Finished.IsZero() && !again:
+// Admit says why the topology may not run, whatever its plan.
+func (m *Meta) Admit(again bool) error {
+	if m.Reset == nil && !m.Finished.IsZero() && !again {
 		return fmt.Errorf("topology %s ran to its end at %s: pass --again to run it from the beginning, and write its output again",
 			m.Plan.Name, m.Finished.Format(time.RFC3339))
-	case m.Over() || m.Plan == nil || p == nil:
-		return nil
-	}
-	if err := m.Plan.Admit(p); err != nil {
-		return fmt.Errorf("%w\nUndo the change, or give up the stored state with the reset command", err)
 	}
 	return nil
-}
-
-func samePlan(a, b *plan.Plan) bool {
-	x, _ := json.Marshal(a)
-	y, _ := json.Marshal(b)
-	return bytes.Equal(x, y)
 }
 
 func newSchemas(p *plan.Plan, stored *Meta) (entries []entry, err error) {

@@ -45,6 +45,9 @@ type Host struct {
 	left     atomic.Pointer[string] // set at the end, to the error if there was one
 	ordered  chan struct{}          // has a value when the orders have changed
 	Board    *engine.Board
+	// standby is set if a newer plan was in use when it was deployed, and waiting once it stands by, to why it cannot take over.
+	standby bool
+	waiting atomic.Pointer[error]
 }
 
 // deployPatience bounds a deployment, so that a cluster that takes connections and does no work is reported.
@@ -54,6 +57,7 @@ const deployPatience = 2 * time.Minute
 func Deploy(ctx context.Context, cluster *kafka.Cluster, t *engine.Topology, o Options) (*Host, error) {
 	h := &Host{cluster: cluster, topology: t, options: o, ordered: make(chan struct{}, 1), log: o.Log.With("topology", t.Plan.Name),
 		names: plan.Names{Prefix: o.Prefix, Topology: t.Plan.Name}, Board: engine.NewBoard(t.Plan, o.Runner)}
+	t.Rehearse()
 	ctx, cancel := context.WithTimeout(ctx, deployPatience)
 	defer cancel()
 	if err := h.deploy(ctx); err != nil {
@@ -61,7 +65,7 @@ func Deploy(ctx context.Context, cluster *kafka.Cluster, t *engine.Topology, o O
 	}
 	h.adopt(h.meta)
 	for _, c := range t.Plan.Components {
-		if c.Reads != nil {
+		if c.Reads != nil && !h.standby {
 			if err := h.survey(ctx, c); err != nil {
 				return nil, fmt.Errorf("%s: %w", c.Name, err)
 			}
@@ -75,6 +79,9 @@ func (h *Host) Names() plan.Names { return h.names }
 
 // Ready returns nil if every task that this runner holds is running, and otherwise why not.
 func (h *Host) Ready() error {
+	if why := h.waiting.Load(); why != nil {
+		return *why
+	}
 	for _, s := range h.Board.Statuses() {
 		if s.Runner != h.options.Runner || s.Phase == engine.Released {
 			continue
@@ -93,9 +100,8 @@ const stopPatience = 8 * time.Second
 
 var errFinished = errors.New("the topology has finished")
 
-// Run runs this runner's share of the tasks until ctx ends, the topology finishes, or an error stops it.
-// It then commits, and hands the tasks to the other runners.
-func (h *Host) Run(ctx context.Context) (finished bool, err error) {
+// work is Run for as long as this runner's plan is in force.
+func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	chores, endChores := context.WithCancel(context.WithoutCancel(ctx))
@@ -108,6 +114,7 @@ func (h *Host) Run(ctx context.Context) (finished bool, err error) {
 	choresDone.Go(func() { h.obey(chores, stop) })
 	choresDone.Go(func() { h.watchSources(chores) })
 	choresDone.Go(func() { h.tidy(chores, stop) })
+	choresDone.Go(func() { h.retire(chores) })
 
 	changed, env := h.Board.Watch(), h.env(chores)
 	for _, def := range h.topology.Components {
@@ -149,6 +156,9 @@ func (h *Host) Run(ctx context.Context) (finished bool, err error) {
 	if status.publish(last, true); failed {
 		return false, f.error
 	}
+	if errors.Is(context.Cause(running), engine.ErrOutdated) || h.Board.Ended() && h.replaced(chores) {
+		return false, engine.ErrOutdated
+	}
 	if !h.Board.Ended() {
 		return false, nil
 	}
@@ -176,7 +186,7 @@ func (h *Host) env(ctx context.Context) *engine.Env {
 	}
 	return &engine.Env{Topology: h.topology, Names: h.names, Deployment: h.meta.Deployment, Board: h.Board, Log: h.log, Now: time.Now,
 		MaxRecord: h.cluster.MaxRecords(ctx, writes...), Limits: engine.DefaultLimits(), GiveUp: h.options.Embedded && h.options.Submission == nil,
-		Redact: h.options.Secrets.Redact,
+		Redact: h.options.Secrets.Redact, Lineage: h.meta.Lineage,
 		Schema: func(fingerprint uint64) (string, error) {
 			key := fmt.Sprintf("%016x", fingerprint)
 			if schema, ok := h.meta.Schemas[key]; ok {
@@ -188,6 +198,8 @@ func (h *Host) env(ctx context.Context) *engine.Env {
 			meta, err := ReadMeta(ctx, h.cluster, h.names)
 			if err != nil {
 				return "", engine.Mark(err, engine.Wait)
+			} else if h.replacedIn(meta) {
+				return "", engine.ErrOutdated
 			}
 			if schema, ok := meta.Schemas[key]; ok {
 				return schema.Tuple, nil

@@ -31,6 +31,7 @@ type entry struct {
 	Finished time.Time         `json:"finished,omitzero"`
 	Schema   *Schema           `json:"schema,omitempty"`
 	Order    *Order            `json:"order,omitempty"`
+	Upgrade  *upgrade          `json:"upgrade,omitempty"`
 }
 
 // A Schema is that of an edge's frames, and of the tuples in them.
@@ -54,6 +55,7 @@ type Meta struct {
 	Reset *time.Time
 	Skips []engine.Skip
 	Wishes
+	Upgrades
 
 	read int64 // the offset after the last entry
 }
@@ -67,7 +69,7 @@ func (m *Meta) clone() *Meta {
 // Over reports whether the generation will never run again.
 func (m *Meta) Over() bool { return !m.Finished.IsZero() || m.Reset != nil }
 
-func (m *Meta) apply(e entry) {
+func (m *Meta) apply(e entry, names plan.Names) {
 	switch {
 	case e.Schema != nil:
 		m.Schemas[e.Schema.Fingerprint] = *e.Schema
@@ -77,8 +79,8 @@ func (m *Meta) apply(e entry) {
 		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas,
 			From: m.Reset, Wishes: m.Wishes}
 	case e.Generation != m.Generation || m.Plan == nil:
-	case e.Plan != nil && m.Plan.Admit(e.Plan) == nil:
-		m.Plan = e.Plan
+	case e.Upgrade != nil:
+		m.upgrade(e.Upgrade, names)
 	case e.Topics != nil:
 		maps.Copy(m.Topics, e.Topics)
 	case m.Finished.IsZero():
@@ -86,7 +88,7 @@ func (m *Meta) apply(e entry) {
 	}
 }
 
-func (m *Meta) take(r *log.Record) error {
+func (m *Meta) take(r *log.Record, names plan.Names) error {
 	var e entry
 	if err := json.Unmarshal(r.Value, &e); err != nil || e.Version == 0 {
 		return fmt.Errorf("%s offset %d: something other than Freshet wrote this record", r.Topic, r.Offset)
@@ -94,7 +96,7 @@ func (m *Meta) take(r *log.Record) error {
 	if e.Version > metaVersion || e.Plan != nil && e.Plan.Version > plan.Version {
 		return fmt.Errorf("%s offset %d: the record has a newer format than this runner reads", r.Topic, r.Offset)
 	}
-	m.apply(e)
+	m.apply(e, names)
 	m.read = r.Offset + 1
 	return nil
 }
@@ -104,7 +106,7 @@ func ReadMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names) (*M
 	m := &Meta{Schemas: map[string]Schema{}}
 	var bad error
 	err := cluster.Scan(ctx, names.Meta(), func(r *log.Record) bool {
-		bad = m.take(r)
+		bad = m.take(r, names)
 		return bad == nil
 	})
 	if bad != nil {
@@ -122,7 +124,7 @@ func FollowMeta(ctx context.Context, cluster *kafka.Cluster, names plan.Names, r
 		if r == nil || r.Offset < m.read || ctx.Err() != nil {
 			return
 		}
-		if err := m.take(r); err != nil {
+		if err := m.take(r, names); err != nil {
 			fail(err)
 		} else if current {
 			see(m.clone())

@@ -24,6 +24,8 @@ type Order struct {
 	// These concern one generation.
 	Skip  *engine.Skip `json:"skip,omitempty"`
 	Reset *time.Time   `json:"reset,omitempty"`
+	// GiveUp replaces the list of parts that the next upgrade may lose.
+	GiveUp *[]string `json:"giveUp,omitempty"`
 }
 
 // A Submission asks serving runners to run a topology.
@@ -58,7 +60,7 @@ type Wishes struct {
 
 // Wanted returns the submission that serving runners should be running, if there is one.
 func (m *Meta) Wanted() *Submission {
-	if m.Admit(nil, m.Submission.redoes(m)) != nil {
+	if m.Admit(m.Submission.redoes(m)) != nil {
 		return nil
 	}
 	return m.Submission
@@ -70,6 +72,7 @@ func (m *Meta) obey(o *Order, generation int) {
 		before := m.Wishes
 		before.before = nil
 		m.Submission, m.Killed, m.before = o.Submit, nil, &before
+		m.Lineage.Editions = nil // what is submitted last is the newest, even if it has run before
 	case o.Withdraw != "" && m.before != nil && m.Submission.ID == o.Withdraw:
 		m.Wishes = *m.before
 	case o.Kill != nil:
@@ -79,6 +82,8 @@ func (m *Meta) obey(o *Order, generation int) {
 	case generation != m.Generation || m.Plan == nil:
 	case o.Skip != nil:
 		m.Skips = append(m.Skips, *o.Skip)
+	case o.GiveUp != nil:
+		m.Lineage.GivenUp = *o.GiveUp
 	case o.Reset != nil:
 		m.Reset = o.Reset
 	}
@@ -123,6 +128,9 @@ func (h *Host) obey(ctx context.Context, stop context.CancelCauseFunc) {
 				stop(failure{errors.New("the topology was reset, or started again, while this runner ran it")})
 			}
 			return
+		}
+		if h.replacedIn(m) {
+			stop(engine.ErrOutdated)
 		}
 		h.adopt(m)
 		if endDrain(); m.Killed != nil {

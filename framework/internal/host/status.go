@@ -20,6 +20,9 @@ type Report struct {
 	// Submission is the id of the one that the runner runs.
 	Submission string `json:"submission,omitempty"`
 	Paused     bool   `json:"paused,omitempty"`
+	// Standby is set while it waits for the runners of a newer plan to go, and Blocked if it then cannot take over.
+	Standby bool   `json:"standby,omitempty"`
+	Blocked string `json:"blocked,omitempty"`
 	// Left is set in a runner's last reports, and Error if that is why.
 	Left  bool   `json:"left,omitempty"`
 	Error string `json:"error,omitempty"`
@@ -81,6 +84,11 @@ func (p *publisher) publish(ctx context.Context, all bool) {
 	}
 	if left := p.left.Load(); left != nil {
 		report.Left, report.Error = true, *left
+	}
+	if why := p.waiting.Load(); why != nil {
+		if report.Standby = true; *why != nil {
+			report.Blocked = clip((*why).Error())
+		}
 	}
 	var news []engine.Status
 	for _, s := range p.Board.Statuses() {

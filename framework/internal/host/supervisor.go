@@ -57,7 +57,7 @@ func (s *supervisor) run(ctx context.Context, bell <-chan struct{}) {
 		case err := <-s.done:
 			s.stop()
 			s.host, s.done, s.job.Since, stale = nil, nil, time.Time{}, true
-			if err != nil {
+			if err != nil && !errors.Is(err, ErrRedeploy) {
 				s.fail(err)
 			}
 		}
@@ -164,7 +164,7 @@ func (s *supervisor) halt() {
 		return
 	}
 	s.stop()
-	if err := <-s.done; err != nil {
+	if err := <-s.done; err != nil && !errors.Is(err, ErrRedeploy) {
 		s.options.Log.Error("a topology failed as it stopped", "topology", s.names.Topology, "error", err)
 	}
 	s.host, s.done, s.job.Since = nil, nil, time.Time{}

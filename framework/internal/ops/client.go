@@ -72,7 +72,7 @@ func (c *Client) meta(ctx context.Context, topology string) (*host.Meta, plan.Na
 		return nil, names, err
 	}
 	names.Generation = m.Generation
-	return m, names, nil
+	return m, names.For(m.Plan), nil
 }
 
 // deployed is meta for what needs a plan.

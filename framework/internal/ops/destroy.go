@@ -50,6 +50,7 @@ func (c *Client) belongings(ctx context.Context, topology string, whole bool) (*
 	if m.Wanted() != nil {
 		return nil, names, refuse("topology %s is submitted, so a runner may start it at any moment: kill it first", topology)
 	}
+	maps.Copy(m.Topics, m.Retired)
 	found, err := c.cluster.Topics(ctx, append(slices.Collect(maps.Keys(m.Topics)), names.Dead())...)
 	b := &Belongings{Topics: []string{}, Groups: append([]string{}, slices.Sorted(maps.Keys(members))...)}
 	for _, name := range slices.Sorted(maps.Keys(found)) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -48,6 +49,9 @@ func (f *facts) diagnose(v *View) {
 		}
 		d.bottleneck()
 		d.time()
+	}
+	if parts := f.meta.Lineage.GivenUp; len(parts) > 0 && !f.meta.Over() {
+		d.add(Info, "", "To take that back: give-up "+v.Name+" --undo", "The next upgrade may lose %s.", strings.Join(parts, ", "))
 	}
 	if f.meta.Paused && v.State != Finished {
 		d.add(Info, "", "To go on: resume "+v.Name, "It is paused, so its spouts and sources take no input.")
@@ -101,6 +105,10 @@ func (d diagnosis) absences() {
 		case r.Stale && r.Tasks > 0:
 			d.add(Error, "", "See whether its process is alive and can reach Kafka. Any other runners take its tasks within seconds of its session's end.",
 				"Runner %s has not reported for %s, and had %s.", r.ID, d.since(r.Heard), count(r.Tasks, "task"))
+		case r.Live && r.Blocked != "":
+			d.add(Error, "", "Start a runner of the newer version, or give up what stands in the way.", "Runner %s has an older version, and cannot take over: %s", r.ID, r.Blocked)
+		case r.Live && r.Standby:
+			d.add(Info, "", "Restart it with the newer version.", "Runner %s has an older version, and stands by.", r.ID)
 		case r.Error != "" && !said[r.Error]:
 			said[r.Error] = true
 			severity, advice := Warning, "Mend the cause, and start the runner again."

@@ -35,6 +35,7 @@ type ACL struct {
 
 // NeedsOf works out what one generation of a plan needs. With precreated, the ACLs leave out the making of topics.
 func NeedsOf(p *plan.Plan, names plan.Names, precreated bool) *Needs {
+	names = names.For(p)
 	n := &Needs{Plan: p, Groups: p.Groups(names), Topics: []Topic{
 		{names.Runners(), 1, kafka.Hourly.Settings()}, {names.Meta(), 1, kafka.Compacted.Settings()}, {names.Dead(), 1, kafka.Trimmed.Settings()}}}
 	for _, t := range p.Topics(names) {

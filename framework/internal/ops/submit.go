@@ -61,7 +61,7 @@ func (c *Client) Submit(ctx context.Context, r Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := m.Admit(r.Plan, r.Again); err != nil {
+	if err := cmp.Or(m.Admit(r.Again), plan.Refusal(r.Topology, m.Conflicts(ctx, c.cluster, names, r.Plan))); err != nil {
 		return "", refuse("%w", err)
 	}
 	if r.ID, r.At = rand.Text(), time.Now().UTC(); m.Over() {

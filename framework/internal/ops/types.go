@@ -250,6 +250,9 @@ type Runner struct {
 	Live   bool `json:"live"`
 	Stale  bool `json:"stale,omitempty"`
 	Paused bool `json:"paused,omitempty"`
+	// Standby is set while it has an older version and runs no task, and Blocked says why it does not take over when it should.
+	Standby bool   `json:"standby,omitempty"`
+	Blocked string `json:"blocked,omitempty"`
 	// Submission is the id of the one that it runs, or failed to.
 	Submission string `json:"submission,omitempty"`
 	// Error is what stopped the topology there, or kept it from starting.

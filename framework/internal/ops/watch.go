@@ -155,7 +155,8 @@ func (w *watch) take(report *host.Report, at time.Time) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.runners[report.Runner] = Runner{ID: report.Runner, Heard: at, Live: !report.Left, Paused: report.Paused, Submission: report.Submission, Error: report.Error}
+	w.runners[report.Runner] = Runner{ID: report.Runner, Heard: at, Live: !report.Left, Paused: report.Paused, Submission: report.Submission, Error: report.Error,
+		Standby: report.Standby, Blocked: report.Blocked}
 	for _, s := range report.Tasks {
 		w.board.Post(s)
 	}

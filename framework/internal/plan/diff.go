@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,55 +10,230 @@ import (
 	"github.com/freshet-stream/freshet/framework/avro"
 )
 
-// Admit returns an error that lists the conflicts, if there are any.
-func (p *Plan) Admit(next *Plan) error {
-	if found := p.Conflicts(next); len(found) > 0 {
-		return fmt.Errorf("topology %s does not fit what is stored for it:\n  %s", p.Name, strings.Join(found, "\n  "))
-	}
-	return nil
+// A Conflict is something stored that a new plan would orphan or misread.
+type Conflict struct {
+	// Part is what to give up in order to go ahead: a component, COMPONENT/STATE, or an edge.
+	Part string `json:"part"`
+	What string `json:"what"`
+	// Component is the one whose state is at stake, and Edges those whose unread tuples are, as the stored plan names them.
+	Component string   `json:"component,omitempty"`
+	Edges     []string `json:"edges,omitempty"`
+	// Tasks is the component's new task count, if that is the conflict.
+	Tasks int `json:"tasks,omitempty"`
+	// Successor is a new component that may be this one under another name.
+	Successor string `json:"successor,omitempty"`
+	// GivenUp is set if an operator has agreed to the loss.
+	GivenUp bool `json:"givenUp,omitempty"`
+	// Entries is the size of the component's state, and Unread the tuples on the edges, where they are known.
+	Entries *int64 `json:"entries,omitempty"`
+	Unread  *int64 `json:"unread,omitempty"`
+
+	// What going ahead does, besides giving the edges new topics: it starts the component afresh, or wipes these tables.
+	afresh bool
+	wipe   *string
 }
 
+// Admit returns an error that lists the conflicts, if there are any.
+func (p *Plan) Admit(next *Plan) error { return Refusal(p.Name, p.Conflicts(next)) }
+
 // Conflicts lists what next would orphan or misread if it ran on the topics that p wrote.
-func (p *Plan) Conflicts(next *Plan) []string {
-	var found []string
-	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
+func (p *Plan) Conflicts(next *Plan) (found []Conflict) {
 	for _, old := range p.Components {
-		switch c := next.Component(old.Name); {
-		case c == nil:
-			add("component %s is gone: its state and positions would be orphaned", old.Name)
-		case c.Kind != old.Kind:
-			add("component %s was a %s and is now a %s: its positions would be misread", old.Name, old.Kind, c.Kind)
-		case c.Tasks != old.Tasks:
-			add("component %s had %d tasks and now has %d: state and unread tuples would be with the wrong task", old.Name, old.Tasks, c.Tasks)
-		default:
-			for _, setting := range slices.Sorted(maps.Keys(old.Pinned)) {
-				if was, is := old.Pinned[setting], c.Pinned[setting]; was != is {
-					add("component %s had %s %q and now has %q: its state would be misread", old.Name, setting, was, is)
-				}
-			}
-		}
+		found = append(found, p.componentConflicts(old, next)...)
 	}
 	for _, old := range p.Edges {
-		switch e := next.Edge(old.Name); {
-		case e == nil:
-			add("edge %s is gone: its unread tuples would be orphaned", old.Name)
-		case e.Grouping != old.Grouping || e.Feedback != old.Feedback:
-			add("edge %s changed its grouping (%s, now %s): unread tuples would be with the wrong task", old.Name, old.Grouping, e.Grouping)
-		case e.Key != old.Key:
-			add("edge %s had a key of type %s and now has %s: keyed state would be misread", old.Name, old.Key, e.Key)
-		case e.Schema != old.Schema:
-			if err := avro.Compatible(old.Schema, e.Schema); err != nil {
-				add("edge %s cannot read its stored tuples: %v", old.Name, err)
-			} else if sameFingerprint(old.Schema, e.Schema) {
-				add("edge %s changed only a logical type, such as a time's unit, which frames do not record: unread tuples would be misread", old.Name)
-			}
+		if slices.ContainsFunc(found, func(c Conflict) bool { return slices.Contains(c.Edges, old.Name) }) {
+			continue
+		}
+		if what := edgeConflict(old, next.edgeLike(old)); what != "" {
+			found = append(found, Conflict{Part: old.Name, What: "edge " + old.Name + " " + what, Edges: []string{old.Name}})
 		}
 	}
 	return found
 }
 
-func sameFingerprint(a, b string) bool {
-	x, _ := avro.Fingerprint(a) // both have been parsed
-	y, _ := avro.Fingerprint(b)
-	return x == y
+// componentLike returns the component that is stored under the same name as one of another plan, or nil.
+func (p *Plan) componentLike(other *Component) *Component {
+	return find(p.Components, func(c *Component) bool { return c.storedName() == other.storedName() })
+}
+
+func (p *Plan) edgeLike(other *Edge) *Edge {
+	return find(p.Edges, func(e *Edge) bool { return e.baseName() == other.baseName() })
+}
+
+func (p *Plan) edgeNames(match func(*Edge) bool) (names []string) {
+	for _, e := range p.Edges {
+		if match(e) {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
+func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict) {
+	c := next.componentLike(old)
+	whole := Conflict{Part: old.Name, Component: old.Name, afresh: true, Edges: p.edgeNames(func(e *Edge) bool { return e.From == old.Name || e.To == old.Name })}
+	say := func(conflict Conflict, format string, args ...any) []Conflict {
+		conflict.What = "component " + old.Name + " " + fmt.Sprintf(format, args...)
+		return []Conflict{conflict}
+	}
+	switch {
+	case c == nil:
+		if added := find(next.Components, func(c *Component) bool { return c.Kind == old.Kind && p.componentLike(c) == nil }); added != nil {
+			whole.Successor = added.Name
+		}
+		return say(whole, "is gone: its state and positions would be orphaned")
+	case c.Kind != old.Kind:
+		return say(whole, "was a %s and is now a %s: its positions would be misread", old.Kind, c.Kind)
+	case c.Tasks != old.Tasks:
+		whole.Tasks = c.Tasks
+		return say(whole, "had %d tasks and now has %d: state and unread tuples would be with the wrong task", old.Tasks, c.Tasks)
+	case old.Kind != Spout:
+		// It keeps its positions and its output. Its unread input may hold partial results, so that goes with the state.
+		whole.afresh, whole.wipe, whole.Edges = false, new(""), p.edgeNames(func(e *Edge) bool { return e.To == old.Name })
+	}
+	if was, is := p.KeyOf(old.Name), next.KeyOf(c.Name); was != "" && is != "" && was != is {
+		return say(whole, "had keys of type %s and now has %s: its keyed state would be misread", was, is)
+	}
+	for _, setting := range slices.Sorted(maps.Keys(old.Pinned)) {
+		was, is, conflict := old.Pinned[setting], c.Pinned[setting], whole
+		operator := operatorOf(setting)
+		if operator != "" {
+			conflict = Conflict{Part: old.Name + "/" + strings.TrimSuffix(operator, "/"), Component: old.Name, wipe: &operator}
+		}
+		if was != is {
+			found = append(found, say(conflict, "had %s %q and now has %q: its state would be misread", setting, was, is)...)
+		}
+	}
+	for _, was := range old.States {
+		if what := c.stateConflict(was); what != "" && !slices.ContainsFunc(found, func(f Conflict) bool { return f.afresh || wipes(*f.wipe, was.Name) }) {
+			state := stateOf(was.Name)
+			found = append(found, Conflict{Part: old.Name + "/" + state, Component: old.Name, wipe: &state, What: fmt.Sprintf("state %s of %s %s", was.Name, old.Name, what)})
+		}
+	}
+	return found
+}
+
+func (c *Component) stateConflict(was State) string {
+	is := c.state(was.Name)
+	switch {
+	case slices.Contains(c.Dropped, was.Name) || is == nil && slices.Contains(c.Unrehearsed, operatorOf(was.Name)):
+		return ""
+	case is == nil:
+		return "is no longer opened: it would be orphaned"
+	case is.Kind != was.Kind:
+		return fmt.Sprintf("was a %s and is now a %s: it would be misread", was.Kind, is.Kind)
+	}
+	return schemaConflict(was.Schema, is.Schema, "values")
+}
+
+func edgeConflict(old, e *Edge) string {
+	switch {
+	case e == nil:
+		return "is gone: its unread tuples would be orphaned"
+	case e.Grouping != old.Grouping:
+		return fmt.Sprintf("changed its grouping (%s, now %s): unread tuples would be with the wrong task", old.Grouping, e.Grouping)
+	case e.Feedback != old.Feedback:
+		return "changed whether it is feedback: its watermarks would be misread"
+	case e.Key != old.Key:
+		return fmt.Sprintf("had a key of type %s and now has %s: unread tuples would be with the wrong task", old.Key, e.Key)
+	}
+	return schemaConflict(old.Schema, e.Schema, "tuples")
+}
+
+func schemaConflict(was, is, things string) string {
+	if was == is {
+		return ""
+	}
+	if err := avro.Compatible(was, is); err != nil {
+		return fmt.Sprintf("cannot read its stored %s: %v", things, err)
+	}
+	x, _ := avro.Fingerprint(was) // both have been parsed
+	if y, _ := avro.Fingerprint(is); x == y {
+		return fmt.Sprintf("changed only a logical type, such as a time's unit, which is not recorded with its %s: they would be misread", things)
+	}
+	return ""
+}
+
+// ErrConflict is the cause when a plan does not fit what is stored.
+var ErrConflict = errors.New("does not fit what is stored for it")
+
+// Refusal returns nil if every conflict has been given up, and otherwise an error that explains the others.
+func Refusal(topology string, conflicts []Conflict) error {
+	var lines []string
+	for _, c := range conflicts {
+		if !c.GivenUp {
+			lines = append(lines, c.What+"\n    "+strings.Join(c.Advice(topology), "\n    "))
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return fmt.Errorf("topology %s %w:\n  %s", topology, ErrConflict, strings.Join(lines, "\n  "))
+}
+
+// Advice says what is at stake, as far as that is known, and how to go ahead.
+func (c *Conflict) Advice(topology string) (lines []string) {
+	var stakes []string
+	if c.Entries != nil && c.Part == c.Component {
+		stakes = append(stakes, fmt.Sprintf("state entries: %d", *c.Entries))
+	} else if c.Entries != nil {
+		stakes = append(stakes, fmt.Sprintf("state entries: up to %d", *c.Entries))
+	}
+	if c.Unread != nil {
+		stakes = append(stakes, fmt.Sprintf("unread tuples: %d", *c.Unread))
+	}
+	if len(stakes) > 0 {
+		lines = append(lines, "at stake are "+strings.Join(stakes, ", and "))
+	}
+	switch {
+	case c.GivenUp:
+		return append(lines, "this has been given up")
+	case c.Tasks > 0:
+		lines = append(lines, fmt.Sprintf("to keep it all: rescale %s --tasks %d", topology, c.Tasks))
+	case c.Successor != "":
+		lines = append(lines, fmt.Sprintf("if it is now %s, keep it all with Builder.Renamed(%q, %q), or in YAML with formerly: %[2]s", c.Successor, c.Part, c.Successor))
+	}
+	return append(lines, fmt.Sprintf("to lose it on purpose: give-up %s %s", topology, c.Part))
+}
+
+// Changes lists the differences that lose nothing.
+func (p *Plan) Changes(next *Plan) (changes []string) {
+	add := func(format string, args ...any) { changes = append(changes, fmt.Sprintf(format, args...)) }
+	for _, c := range next.Components {
+		old := p.componentLike(c)
+		if old == nil {
+			add("component %s is new", c.Name)
+			continue
+		}
+		if old.Name != c.Name {
+			add("component %s is now called %s", old.Name, c.Name)
+		}
+		if !slices.Equal(old.Chained, c.Chained) {
+			add("component %s chains %v, and chained %v", c.Name, c.Chained, old.Chained)
+		}
+		if !slices.Equal(old.Writes, c.Writes) || digest(old.Reads.lasting()) != digest(c.Reads.lasting()) {
+			add("component %s reads or writes other topics, or in another way", c.Name)
+		}
+		for _, is := range c.States {
+			if was := old.state(is.Name); was == nil {
+				add("state %s of %s is new", is.Name, c.Name)
+			} else if was.Schema != is.Schema && c.stateConflict(*was) == "" {
+				add("state %s of %s has a compatible new type", is.Name, c.Name)
+			}
+		}
+		for _, was := range old.States {
+			if slices.Contains(c.Dropped, was.Name) && !slices.Contains(old.Dropped, was.Name) {
+				add("state %s of %s is dropped by the code", was.Name, c.Name)
+			}
+		}
+	}
+	for _, e := range next.Edges {
+		if old := p.edgeLike(e); old == nil {
+			add("edge %s is new", e.Name)
+		} else if old.Schema != e.Schema && edgeConflict(old, e) == "" {
+			add("edge %s has a compatible new type", old.Name)
+		}
+	}
+	return changes
 }

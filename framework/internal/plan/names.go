@@ -11,6 +11,21 @@ type Names struct {
 	Prefix     string
 	Topology   string
 	Generation int
+
+	plan *Plan
+}
+
+// For returns the names under a plan, whose components may have been renamed or started afresh.
+func (n Names) For(p *Plan) Names {
+	n.plan = p
+	return n
+}
+
+func (n Names) stored(component string) string {
+	if n.plan == nil || n.plan.Component(component) == nil {
+		return component
+	}
+	return n.plan.inLife(n.plan.Component(component).storedName())
 }
 
 // DefaultPrefix starts every name unless the runner is given another.
@@ -38,16 +53,16 @@ func (n Names) Tasks() string { return n.Scope() + "tasks" }
 func (n Names) Edge(edge string) string { return n.Scope() + "edge." + edge }
 
 // Changelog is the topic of a component's state and checkpoints.
-func (n Names) Changelog(component string) string { return n.Scope() + "state." + component }
+func (n Names) Changelog(component string) string { return n.Scope() + "state." + n.stored(component) }
 
 // Replay is the topic that brings a source's dead letters back to it.
-func (n Names) Replay(source string) string { return n.Scope() + "replay." + source }
+func (n Names) Replay(source string) string { return n.Scope() + "replay." + n.stored(source) }
 
 // Runners is the topic on which serving runners announce themselves. It belongs to no topology.
 func (n Names) Runners() string { return n.Prefix + ".runners" }
 
 // Group is the consumer group of a component's executors.
-func (n Names) Group(component string) string { return n.Scope() + component }
+func (n Names) Group(component string) string { return n.Scope() + n.stored(component) }
 
 // TaskGroup is the consumer group under which one task reads all-grouped edges.
 func (n Names) TaskGroup(component string, task int) string {
@@ -87,6 +102,7 @@ type Topic struct {
 
 // Topics lists the topics of a generation that hold its tuples, state and status.
 func (p *Plan) Topics(n Names) []Topic {
+	n = n.For(p)
 	topics, most := []Topic{{n.Status(), 1}}, 1
 	for _, c := range p.Components {
 		topics = append(topics, Topic{n.Changelog(c.Name), c.Tasks})

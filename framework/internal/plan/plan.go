@@ -17,6 +17,8 @@ type Plan struct {
 	Name       string       `json:"name"`
 	Components []*Component `json:"components"`
 	Edges      []*Edge      `json:"edges"`
+	// Lives counts the times that a component or an edge was given up, by its stored name.
+	Lives map[string]int `json:"lives,omitempty"`
 }
 
 // Kind says where a component's input comes from.
@@ -46,6 +48,13 @@ type Component struct {
 	Timed    bool `json:"timed,omitempty"`
 	// Pinned holds settings that give stored state its meaning, such as a window's size.
 	Pinned map[string]string `json:"pinned,omitempty"`
+	// Stored is the name that its topics and group have, if it has been renamed.
+	Stored string `json:"stored,omitempty"`
+	// States and Dropped are what a rehearsal saw the code open and drop. Unrehearsed lists the operators that it did
+	// not see, each as the start of its states' names.
+	States      []State  `json:"states,omitempty"`
+	Dropped     []string `json:"dropped,omitempty"`
+	Unrehearsed []string `json:"unrehearsed,omitempty"`
 }
 
 // Topics selects users' topics and the part of them to read.
@@ -98,6 +107,8 @@ type Edge struct {
 	Schema   string   `json:"schema"`
 	// Feedback closes a cycle, and carries neither watermarks nor the end of input.
 	Feedback bool `json:"feedback,omitempty"`
+	// Base is the name that the code gives it, if an earlier edge of that name was given up.
+	Base string `json:"base,omitempty"`
 }
 
 // Shared reports whether the edge has one partition that every task reads.

@@ -72,6 +72,7 @@ func (p *Plan) forwardGroup(component string) []string {
 
 // Groups lists the consumer groups of a generation.
 func (p *Plan) Groups(n Names) (all []string) {
+	n = n.For(p)
 	for _, c := range p.Components {
 		all = append(all, n.Group(c.Name))
 		if slices.ContainsFunc(p.Inputs(c.Name), func(e *Edge) bool { return e.Grouping == All }) {

@@ -23,6 +23,7 @@ type Cluster struct {
 	Names   plan.Names
 	Limits  engine.Limits
 	Runners []*Runner
+	Lineage plan.Lineage
 
 	topology   *engine.Topology
 	deployment string
@@ -55,12 +56,15 @@ func New(start time.Time, logger *slog.Logger) *Cluster {
 
 // Deploy sets the topology that runners started from now on run, unless it conflicts with the one before.
 func (c *Cluster) Deploy(t *engine.Topology) error {
-	if c.topology != nil {
-		if err := c.topology.Plan.Admit(t.Plan); err != nil {
+	if old := c.topology; old != nil {
+		old.Rehearse()
+		t.Rehearse()
+		if err := plan.Refusal(t.Plan.Name, c.Lineage.Conflicts(old.Plan, t.Plan)); err != nil {
 			return err
 		}
+		c.Lineage = c.Lineage.Advance(old.Plan, t.Plan)
 	}
-	c.topology, c.Names = t, plan.Names{Prefix: plan.DefaultPrefix, Topology: t.Plan.Name, Generation: 1}
+	c.topology, c.Names = t, plan.Names{Prefix: plan.DefaultPrefix, Topology: t.Plan.Name, Generation: 1}.For(t.Plan)
 	for _, topic := range t.Plan.Topics(c.Names) {
 		c.Log.Create(topic.Name, topic.Partitions)
 	}
@@ -91,7 +95,7 @@ func (c *Cluster) Start(executors int) *Runner {
 	name := fmt.Sprint("runner-", c.started)
 	r := &Runner{Board: engine.NewBoard(c.topology.Plan, name)}
 	env := &engine.Env{Topology: c.topology, Names: c.Names, Deployment: c.deployment, Board: r.Board, Log: c.logger.With("runner", name),
-		Now: c.Now, Schema: c.schema, Limits: c.Limits, Lockstep: true, GiveUp: true}
+		Now: c.Now, Schema: c.schema, Limits: c.Limits, Lockstep: true, GiveUp: true, Lineage: c.Lineage}
 	for _, def := range c.topology.Components {
 		for i := range min(executors, def.Tasks) {
 			x := new(executor)

@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Lineage is what one generation remembers of its upgrades.
+type Lineage struct {
+	// Revision counts the times that another plan has taken effect.
+	Revision int `json:"revision"`
+	// Editions identifies the plans that have run, in the order in which they first did.
+	Editions []string `json:"editions,omitempty"`
+	Wipes    []Wipe   `json:"wipes,omitempty"`
+	// GivenUp lists the parts that the next upgrade may lose.
+	GivenUp []string `json:"givenUp,omitempty"`
+}
+
+// A Wipe has each task of a component drop some tables, if its checkpoint is from before a revision.
+type Wipe struct {
+	Revision  int    `json:"revision"`
+	Component string `json:"component"` // as it is stored
+	// Tables is a state's name, or "OPERATOR/" for all of a chained operator's, or empty for all of the component's own.
+	Tables string `json:"tables"`
+}
+
+// Wiped reports whether a table that was last committed under a revision has been given up since.
+func (l *Lineage) Wiped(c *Component, table string, revision int) bool {
+	return slices.ContainsFunc(l.Wipes, func(w Wipe) bool {
+		return w.Revision > revision && w.Component == c.storedName() && wipes(w.Tables, table)
+	})
+}
+
+// Edition is the same for two plans if runners of both can share the tasks.
+func (p *Plan) Edition() string {
+	var parts []string
+	for _, c := range p.Components {
+		bare := *c
+		bare.Reads, bare.ByDefault = c.Reads.lasting(), false
+		parts = append(parts, digest(bare))
+	}
+	for _, e := range p.Edges {
+		bare := *e
+		bare.Name, bare.Base = e.baseName(), ""
+		parts = append(parts, digest(bare))
+	}
+	slices.Sort(parts)
+	return digest(parts)
+}
+
+// lasting leaves out where a first start begins, which code may work out from the clock.
+func (t *Topics) lasting() *Topics {
+	if t == nil {
+		return nil
+	}
+	return &Topics{Names: t.Names, Pattern: t.Pattern, Bounded: t.Bounded, SkipLost: t.SkipLost}
+}
+
+func digest(v any) string {
+	text, _ := json.Marshal(v) // it cannot fail
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Older reports whether next first ran before the current plan did.
+func (l *Lineage) Older(current, next *Plan) bool {
+	i := slices.Index(l.Editions, next.Edition())
+	return i >= 0 && i < slices.Index(l.Editions, current.Edition())
+}
+
+// Conflicts is Plan.Conflicts with what has been given up marked. Going back to an older plan must also strip no field from state.
+func (l *Lineage) Conflicts(current, next *Plan) []Conflict {
+	found := current.Conflicts(next)
+	if l.Older(current, next) {
+		found = append(found, current.stripped(next, found)...)
+	}
+	for i, c := range found {
+		found[i].GivenUp = slices.Contains(l.GivenUp, c.Part)
+	}
+	return found
+}
+
+func (p *Plan) stripped(next *Plan, known []Conflict) (found []Conflict) {
+	for _, old := range p.Components {
+		c := next.componentLike(old)
+		for _, was := range old.States {
+			part := old.Name + "/" + stateOf(was.Name)
+			if c == nil || c.state(was.Name) == nil || slices.ContainsFunc(known, func(k Conflict) bool { return k.Part == part || k.Part == old.Name }) {
+				continue
+			}
+			if lost := lostFields(was.Schema, c.state(was.Name).Schema); len(lost) > 0 {
+				found = append(found, Conflict{Part: part, Component: old.Name,
+					What: fmt.Sprintf("state %s of %s has fields that this older code would strip: %s", was.Name, old.Name, strings.Join(lost, ", "))})
+			}
+		}
+	}
+	return found
+}
+
+// Advance returns the lineage after next has replaced the current plan, and gives next the names that it will be stored under.
+// What is given up gets new topics, so that nothing stale can be read under its name. Every conflict must have been given up.
+func (l *Lineage) Advance(current, next *Plan) Lineage {
+	after := Lineage{Revision: l.Revision + 1, Editions: slices.Clone(l.Editions), Wipes: slices.Clone(l.Wipes)}
+	for _, edition := range []string{current.Edition(), next.Edition()} {
+		if !slices.Contains(after.Editions, edition) {
+			after.Editions = append(after.Editions, edition)
+		}
+	}
+	lives := map[string]int{}
+	maps.Copy(lives, current.Lives)
+	for _, c := range current.Conflicts(next) {
+		for _, edge := range c.Edges {
+			lives[current.Edge(edge).baseName()]++
+		}
+		if old := current.Component(c.Component); c.afresh {
+			lives[old.storedName()]++
+		} else if c.wipe != nil {
+			after.Wipes = append(after.Wipes, Wipe{after.Revision, old.storedName(), *c.wipe})
+		}
+	}
+	next.Inherit(lives)
+	return after
+}
+
+// Inherit names a plan's edges and changelogs as those of the plan that has these lives.
+func (p *Plan) Inherit(lives map[string]int) {
+	p.Lives = lives
+	for _, e := range p.Edges {
+		base := e.baseName()
+		if e.Name, e.Base = p.inLife(base), base; e.Name == base {
+			e.Base = ""
+		}
+	}
+}
+
+func (p *Plan) inLife(name string) string { return name + p.Life(name) }
+
+// Life is what follows a stored name once a component or edge of that name has been given up.
+func (p *Plan) Life(stored string) string {
+	if p.Lives[stored] == 0 {
+		return ""
+	}
+	return fmt.Sprint(".life-", p.Lives[stored]+1)
+}
+
+func (c *Component) storedName() string { return cmp.Or(c.Stored, c.Name) }
+
+func (e *Edge) baseName() string { return cmp.Or(e.Base, e.Name) }
+
+// Parts lists what can be given up.
+func (p *Plan) Parts() (parts []string) {
+	for _, c := range p.Components {
+		parts = append(parts, c.Name)
+		for _, s := range c.States {
+			parts = append(parts, c.Name+"/"+stateOf(s.Name))
+		}
+		for setting := range c.Pinned {
+			parts = append(parts, strings.TrimSuffix(c.Name+"/"+operatorOf(setting), "/"))
+		}
+	}
+	for _, e := range p.Edges {
+		parts = append(parts, e.Name)
+	}
+	slices.Sort(parts)
+	return slices.Compact(parts)
+}
