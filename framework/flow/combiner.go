@@ -22,17 +22,17 @@ type combiner[K, T, A, R any] struct {
 	text    func(T) string // the key's bytes, good until the next call
 	off     bool
 	growing bool
-	adds    int
 	pane    span
 	closes  int64 // the watermark at which a tuple in pane is late
 	table   table[A]
-	keys    []K // by the table's ids
 	own     *avro.Codec[K]
-	// The table is used for a run of tuples at a time.
-	waiting  int
-	tuples   [runLength]T
-	probes   [runLength]probe
-	partials topo.Out[KV[K, A]]
+	scratch K
+	keys    []byte // encoded, in the order of the table's entries
+	// Tuples wait in a ring for two runs, while their places in the table are fetched from memory.
+	next, done uint
+	tuples     [ringLength]T
+	probes     [ringLength]probe
+	partials   topo.Out[KV[K, A]]
 }
 
 // combine puts a combiner before a window's edge if that cannot change the result. It returns the tuples that go singly,
@@ -51,11 +51,7 @@ func combine[K, T, A, R any](w Windowed[K, T], a Aggregator[T, A, R], off *bool)
 		c.text = keyText(keys, c.key)
 		c.own, _ = avro.For[K]() // the edge can encode it
 		c.table.reset()
-		t.BeforeCommit(func(context.Context) error {
-			c.absorb()
-			c.flush()
-			return nil
-		})
+		t.BeforeCommit(func(context.Context) error { return c.flush() })
 		return c, nil
 	})
 	partials := topo.AddOutput(n, "combined", func(c *combiner[K, T, A, R]) *topo.Out[KV[K, A]] { return &c.partials })
@@ -84,41 +80,56 @@ func (c *combiner[K, T, A, R]) Execute(_ context.Context, v T, single topo.Out[T
 		single.Emit(v)
 		return nil
 	}
-	c.table.probe(&c.probes[c.waiting], c.text(v), c.pane.start)
-	c.tuples[c.waiting] = v
-	if c.waiting++; c.waiting == runLength {
-		if c.absorb(); c.table.full() || c.growing && c.adds >= growingAdds {
-			c.flush()
-		}
+	c.table.probe(&c.probes[c.next%ringLength], c.text(v), c.pane.start)
+	c.tuples[c.next%ringLength] = v
+	if c.next++; c.next%runLength != 0 {
+		return nil
 	}
-	return nil
+	return c.endRun()
 }
 
-// absorb adds the waiting tuples to their accumulators.
-func (c *combiner[K, T, A, R]) absorb() {
-	run := c.probes[:c.waiting]
-	c.table.warm(run)
-	for i := range run {
-		acc, begun := c.table.find(&run[i])
+// runBefore returns the probes of the run that ends at a count of tuples.
+func (c *combiner[K, T, A, R]) runBefore(end uint) *[runLength]probe {
+	return (*[runLength]probe)(c.probes[(end-runLength)%ringLength:])
+}
+
+func (c *combiner[K, T, A, R]) endRun() error {
+	c.table.warm(c.runBefore(c.next), c.runBefore(c.next-runLength))
+	if c.table.full() || c.growing && c.next >= growingAdds {
+		return c.flush()
+	}
+	return c.absorb(max(c.next, 2*runLength) - 2*runLength)
+}
+
+// absorb adds waiting tuples to their accumulators, until that many are done.
+func (c *combiner[K, T, A, R]) absorb(until uint) (err error) {
+	for n := c.done; n < until && err == nil; n++ {
+		v := &c.tuples[n%ringLength]
+		acc, begun := c.table.find(&c.probes[n%ringLength])
 		if begun && !c.growing {
-			c.Add(acc, c.tuples[i])
+			c.Add(acc, *v)
 			continue
 		}
 		if !begun {
-			c.keys = append(c.keys, c.key(c.tuples[i]))
-			c.own.Clone(&c.keys[len(c.keys)-1]) // or it would pin a whole fetch until the commit
+			c.scratch = c.key(*v)
+			c.keys, err = c.own.Append(c.keys, &c.scratch)
 		}
-		c.take(acc, begun, c.tuples[i])
+		c.take(acc, begun, *v)
 	}
-	c.adds, c.waiting = c.adds+c.waiting, 0
+	c.done = until
+	return topo.Bad(err)
 }
 
-func (c *combiner[K, T, A, R]) flush() {
-	for id, key := range c.keys {
+func (c *combiner[K, T, A, R]) flush() error {
+	err := c.absorb(c.next)
+	keys := c.keys
+	for id := 0; id < len(c.table.entries) && err == nil; id++ {
 		e := &c.table.entries[id]
-		c.partials.EmitAt(KV[K, A]{key, e.value}, instant(e.pane()))
+		if keys, err = c.own.Decode(keys, &c.scratch); err == nil {
+			c.partials.EmitAt(KV[K, A]{c.scratch, e.value}, instant(e.pane()))
+		}
 	}
-	clear(c.keys)
-	c.keys, c.adds = c.keys[:0], 0
+	c.keys, c.next, c.done = c.keys[:0], 0, 0
 	c.table.reset()
+	return err
 }

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"unsafe"
+
+	"github.com/freshet-stream/freshet/internal/prefetch"
 )
 
 const (
@@ -14,7 +16,8 @@ const (
 	maxLong    = 4 << 20 // bytes of long keys
 	shortKey   = 16
 	minSlots   = 256
-	runLength  = 64
+	runLength  = 16
+	ringLength = 4 * runLength
 )
 
 // A table is a combiner's map from key and pane to accumulator, with open addressing. Entries lie in the order of their
@@ -25,7 +28,6 @@ type table[A any] struct {
 	seed    [2]uint64
 	long    map[string]uint64 // numbers the keys that do not fit an entry
 	bytes   int
-	warmth  uint64 // keeps the compiler from dropping the loads of warm
 }
 
 // A probe is a key and pane, ready to be looked up until the next reset.
@@ -42,8 +44,8 @@ type entry[A any] struct {
 
 func (e *entry[A]) pane() int64 { return e.rest >> 5 }
 
-// full leaves room for one more run.
-func (t *table[A]) full() bool { return len(t.entries) > maxEntries-runLength || t.bytes > maxLong }
+// full leaves room for all the tuples that can be waiting.
+func (t *table[A]) full() bool { return len(t.entries) > maxEntries-2*ringLength || t.bytes > maxLong }
 
 // reset empties the table, and shrinks it if it was little used, so that a commit costs no more than its tuples did.
 func (t *table[A]) reset() {
@@ -79,20 +81,18 @@ func (t *table[A]) probe(p *probe, key string, pane int64) {
 	p.head, p.tail, p.rest, p.hash = head, tail, rest, t.hash(head, tail, rest)
 }
 
-// warm loads the slots of a run of probes and then their entries, so that the waits for memory overlap.
-func (t *table[A]) warm(run []probe) {
+// warm starts fetching the slots of one run of probes, and the entries of an earlier run, whose slots have come by now.
+func (t *table[A]) warm(newer, older *[runLength]probe) {
 	if len(t.entries) < 1024 {
 		return
 	}
-	var ids [runLength]uint32
-	mask, sum := uint64(len(t.slots)-1), uint64(0)
-	for i := range run {
-		ids[i] = t.slots[run[i].hash&mask] & maxEntries
+	var lines [2 * runLength]*byte
+	slots, entries, mask := t.slots, t.entries, uint64(len(t.slots)-1)
+	for i := range runLength {
+		lines[i] = (*byte)(unsafe.Pointer(&slots[newer[i].hash&mask]))
+		lines[runLength+i] = (*byte)(unsafe.Pointer(&entries[max(slots[older[i].hash&mask]&maxEntries, 1)-1]))
 	}
-	for _, id := range ids[:len(run)] {
-		sum += t.entries[max(id, 1)-1].head
-	}
-	t.warmth += sum
+	prefetch.All(lines[:])
 }
 
 // find returns the accumulator of a probe, and whether it was there before.
