@@ -164,7 +164,8 @@ func (l *looker[K, T, R, U]) drain(_ context.Context, _ topo.None, out topo.Out[
 const drainStep = 1024
 
 // Lookup joins each tuple with the latest row for its key, in a table of which every task has a copy. Tuples wait in state
-// until the table has loaded all that it had when the topology first started. Later rows count from when they arrive.
+// until the table has loaded all that it had when the topology first started. Later rows count from when they arrive,
+// and their event times are ignored.
 func Lookup[K, T, R, U any](stream Keyed[K, T], table Table[K, R], name string, kind JoinKind, join func(v T, row *R) U) Stream[U] {
 	type bolt = *looker[K, T, R, U]
 	s, rows := stream.s, table.rows.s
@@ -173,7 +174,7 @@ func Lookup[K, T, R, U any](stream Keyed[K, T], table Table[K, R], name string, 
 		return &looker[K, T, R, U]{task: t, table: table, waiting: newQueue(t, s), key: stream.key, kind: kind, join: join,
 			rows: topo.TaskMap[K, R](t, "rows", append(keeping(rows.out.Encoding()), topo.CarryCopy())...)}, nil
 	}, s.inOrder(name))
-	topo.AddInput(n, topo.All(rows), bolt.update)
+	topo.AddInput(n, topo.All(rows).Timeless(), bolt.update)
 	topo.AddInput(n, topo.Loaded(rows), bolt.onLoaded)
 	topo.AddInput(n, topo.Wakeups(), bolt.drain)
 	return out

@@ -1,7 +1,10 @@
 package flow_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -310,4 +313,111 @@ func TestSlidingWindowCostsFewMerges(t *testing.T) {
 	if windows := len(sim.Records("out")); windows != seconds+3599 || adds != seconds || merges > 3*windows {
 		t.Errorf("%d windows took %d adds and %d merges", windows, adds, merges)
 	}
+}
+
+func TestSilenceShowsSlidingWindowsInFewMerges(t *testing.T) {
+	const seconds, size = 900, 600
+	merges := 0
+	sim := start(t, func(b *topo.Builder) {
+		w := keyed(read(b, "in")).Window(flow.Sliding(size*time.Second, time.Second))
+		writeLines(flow.AggregateWindows(w, "count", flow.Aggregator[event, int64, int64]{
+			Add:   func(n *int64, _ event) { *n++ },
+			Merge: func(n *int64, more int64) { *n += more; merges++ }}).Provisional(), "provisional")
+	})
+	for i := range int64(seconds) {
+		send(sim, "in", 0, at("a", i*1000))
+	}
+	sim.Drain()
+	merges = 0
+	wait(sim, time.Minute)
+	if windows := len(sim.Records("provisional")); windows != size+1 || merges > 4*windows {
+		t.Errorf("%d windows took %d merges", windows, merges)
+	}
+}
+
+// Each silence must show every open window as it then is, whatever earlier ones and closed windows have left in state.
+func TestProvisionalSlidingResultsMatchTheirTwin(t *testing.T) {
+	trials(t, *seeds, func(r *trial) {
+		slide, lateness := 10*(1+r.Int64N(3)), 100*r.Int64N(4)
+		size := slide + 10*(1+r.Int64N(12))
+		sim := start(r.t, func(b *topo.Builder) {
+			w := flow.Sliding(time.Duration(size)*time.Millisecond, time.Duration(slide)*time.Millisecond).AllowLateness(time.Duration(lateness) * time.Millisecond)
+			write(flow.AggregateWindows(keyed(read(b, "in")).Window(w), "sum", flow.Sum(event.n)).Updates(), "updates")
+		})
+		want, now := map[int64]int64{}, int64(10_000)
+		for range 6 {
+			for range 1 + r.IntN(25) {
+				if now += r.Int64N(20); r.IntN(20) == 0 {
+					now += r.Int64N(2 * size)
+				}
+				e := event{Key: "a", N: 1 + r.Int64N(1<<40), At: now - r.Int64N(disorder)}
+				send(sim, "in", 0, e)
+				for from := e.At / slide * slide; from+size > e.At; from -= slide {
+					want[from] += e.N
+				}
+			}
+			wait(sim, 30*time.Second)
+			got := map[int64]int64{}
+			for _, u := range topotest.Read[flow.Update[string, int64]](sim, "updates") {
+				got[u.Start.UnixMilli()] = u.Value
+			}
+			if !maps.Equal(got, want) {
+				r.t.Fatalf("the latest results are\n%v\nwant\n%v", got, want)
+			}
+		}
+		send(sim, "in", 0, at("", now+10_000))
+		r.sim = sim
+		r.expectNoState()
+	})
+}
+
+func TestTupleThatAChainedBoltRejectsDoesNotMoveTime(t *testing.T) {
+	events := []event{at("a", 1000), at("bad", 50_000), at("a", 2000), at("", 20_000)}
+	for name, open := range map[string]func(*topo.Builder) topo.Source[event]{
+		"source": func(b *topo.Builder) topo.Source[event] { return read(b, "in") },
+		"spout": func(b *topo.Builder) topo.Source[event] {
+			return flow.Values(b, "values", events...).EventTime(event.time)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := start(t, func(b *topo.Builder) {
+				checked := topo.AddBolt(b, "check", func(task *topo.Task) (topo.BoltFunc[event, event], error) {
+					return func(_ context.Context, e event, out topo.Out[event]) error {
+						if e.Key == "bad" || task.Late(0) {
+							return topo.Bad(errors.New("refused " + e.Key))
+						}
+						out.Emit(e)
+						return nil
+					}, nil
+				}, topo.Chain(open(b))).UsesTime()
+				writeLines(keyed(checked).Window(flow.Tumbling(10*time.Second)).Count("count"), "out")
+			})
+			for _, e := range events {
+				send(sim, "in", 0, e)
+				sim.Drain()
+			}
+			expect(t, sim, "out", "a 0 10000 2")
+			expectLetters(t, sim, "refused bad")
+		})
+	}
+}
+
+func TestLookupsTableHasNoSayInTime(t *testing.T) {
+	sim := start(t, func(b *topo.Builder) {
+		found := flow.Lookup(keyed(read(b, "in")), keyed(read(b, "rows")).Table(nil), "lookup", flow.Inner, func(e event, _ *event) event { return e })
+		writeLines(keyed(found).Window(flow.Tumbling(10*time.Second)).Count("count"), "out")
+	})
+	send(sim, "rows", 0, event{Key: "a", Undated: true})
+	sim.Drain()
+	send(sim, "in", 0, at("a", 1000))
+	wait(sim, time.Minute)
+	send(sim, "rows", 0, at("a", 500_000))
+	wait(sim, time.Minute)
+	expect(t, sim, "out")
+
+	send(sim, "rows", 0, at("b", 0))
+	send(sim, "in", 0, at("a", 2000), at("", 20_000))
+	sim.Drain()
+	expect(t, sim, "out", "a 0 10000 2")
+	expectLetters(t, sim)
 }

@@ -142,11 +142,11 @@ func (n *node) addEdge(p *plan.Plan, in *input) {
 
 func (b *Builder) checkGraph(p *plan.Plan) {
 	for _, c := range p.Components {
-		downstream := p.Downstream(c.Name, false)
-		if downstream[c.Name] {
+		if p.Downstream(c.Name, false)[c.Name] {
 			b.Fail(fmt.Errorf("%s: it is on a cycle; mark the edge that closes it with Feedback", c.Name))
 		}
-		c.Timed = c.UsesTime || slices.ContainsFunc(p.Components, func(d *plan.Component) bool { return d.UsesTime && downstream[d.Name] })
+		hearers := p.Hearers(c.Name)
+		c.Timed = c.UsesTime || slices.ContainsFunc(p.Components, func(d *plan.Component) bool { return d.UsesTime && hearers[d.Name] })
 	}
 	for _, e := range p.Edges {
 		if from, to := p.Component(e.From), p.Component(e.To); e.Grouping == plan.Forward && from.Tasks != to.Tasks {

@@ -11,6 +11,7 @@ import (
 type Grouping[T any] struct {
 	connect  func(to *node, feedback bool) listener[T]
 	feedback bool
+	timeless bool
 }
 
 // A listener has one task's handler called with the input's tuples.
@@ -24,6 +25,13 @@ type input struct {
 // Feedback marks the edge that closes a cycle. It carries no watermarks, and ends when nothing is left in the loop.
 func (g Grouping[T]) Feedback() Grouping[T] {
 	g.feedback = true
+	return g
+}
+
+// Timeless marks an edge, such as that of a table or of rules, whose event times neither move the bolt's watermark nor
+// hold it back.
+func (g Grouping[T]) Timeless() Grouping[T] {
+	g.timeless = true
 	return g
 }
 

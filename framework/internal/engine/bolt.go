@@ -97,8 +97,10 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 			if in.watched && !t.admit(in.feed) {
 				return
 			}
-			t.begin(s.Time + d.delta)
-			if t.latest = max(t.latest, t.time); keyOf != nil {
+			if t.begin(s.Time + d.delta); !edge.Timeless {
+				t.observe(&t.latest, t.time)
+			}
+			if keyOf != nil {
 				op.key = append(op.key[:0], ahead.keys[ahead.next]...)
 			}
 			var err error

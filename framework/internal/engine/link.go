@@ -39,7 +39,7 @@ func Fingerprint(e *plan.Edge) (uint64, error) { return avro.Fingerprint(frame.S
 func newLink(op *Op, edge *plan.Edge) (*link, error) {
 	env := op.Env()
 	fingerprint, err := op.task.exec.fingerprint(edge)
-	l := &link{op: op, edge: edge, fingerprint: fingerprint, timed: env.Plan.Component(edge.To).Timed,
+	l := &link{op: op, edge: edge, fingerprint: fingerprint, timed: env.Plan.Component(edge.To).Timed && !edge.Timeless,
 		lanes: make([]lane, env.Plan.Partitions(edge)), total: op.task.from.Output(edge.Name)}
 	l.last = len(l.lanes) - 1
 	if edge.Grouping == plan.Forward {

@@ -53,7 +53,7 @@ type chain[T any] struct {
 }
 
 // A timeline hears the event time of each tuple that a spout or source emits.
-type timeline interface{ observe(at int64) }
+type timeline interface{ observe(t *Task, at int64) }
 
 // NewOutlet connects an operator to one of its streams.
 func NewOutlet[T any](op *Op, s *Stream[T]) (*Outlet[T], error) {
@@ -195,9 +195,9 @@ func (o *Outlet[T]) send(at int64, direct int, targets [][]int) {
 			t.fail(err)
 			return
 		}
-		o.clock.observe(at)
+		o.clock.observe(t, at)
 	}
-	if t.latest = max(t.latest, at); len(o.routers) > 0 {
+	if t.observe(&t.latest, at); len(o.routers) > 0 {
 		o.toEdges(at, direct, targets)
 	}
 	was := t.time

@@ -22,7 +22,7 @@ type strand struct {
 
 type sample struct{ latest, read int64 }
 
-func (s *strand) observe(at int64) { s.latest = max(s.latest, at) }
+func (s *strand) observe(t *Task, at int64) { t.observe(&s.latest, at) }
 
 func (s *strand) mark(rules TimeRules, now int64) frame.Mark {
 	mark := startMark
@@ -69,12 +69,8 @@ type surroundings struct {
 func survey(env *Env, def *Component) surroundings {
 	p := env.Plan
 	s := surroundings{loop: p.Loop(def.Name), room: map[string]int64{}, upstream: map[string]bool{}}
-	reach := func(name string) map[string]bool {
-		set := p.Downstream(name, true)
-		set[name] = true
-		return set
-	}
-	mine := reach(def.Name)
+	mine, myHearers := p.Downstream(def.Name, true), p.Hearers(def.Name)
+	mine[def.Name], myHearers[def.Name] = true, true
 	for _, e := range p.Edges {
 		if mine[e.From] {
 			s.downstream = append(s.downstream, e)
@@ -82,11 +78,11 @@ func survey(env *Env, def *Component) surroundings {
 	}
 	for _, c := range env.Components {
 		s.room[c.Name] = c.DelayLimit * int64(c.Tasks)
-		theirs := reach(c.Name)
-		if c != def && theirs[def.Name] {
+		theirs := p.Hearers(c.Name)
+		if theirs[c.Name] = true; c != def && theirs[def.Name] {
 			s.upstream[c.Name], s.grace = true, max(s.grace, millis(c.Time.Idle))
 		}
-		meets := func(user *plan.Component) bool { return user.UsesTime && mine[user.Name] && theirs[user.Name] }
+		meets := func(user *plan.Component) bool { return user.UsesTime && myHearers[user.Name] && theirs[user.Name] }
 		if c.Kind != plan.Bolt && slices.ContainsFunc(p.Components, meets) {
 			s.peers = append(s.peers, c.Name)
 		}

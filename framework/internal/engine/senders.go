@@ -81,13 +81,19 @@ func (w *BoltWrapper) hear(in *inlet, sender int, mark frame.Mark) {
 }
 
 func (w *BoltWrapper) remerge() {
-	all, waking, looping := newMerge(), newMerge(), false
+	all, waking, looping, timedEnd := newMerge(), newMerge(), false, true
 	for _, in := range w.inlets {
 		if in.edge.Feedback {
 			looping = looping || in.state.Marks[0].State != frame.Ended
 			continue
 		}
 		for _, mark := range in.state.Marks {
+			timedEnd = timedEnd && (in.edge.Timeless || mark.State == frame.Ended)
+			if in.edge.Timeless {
+				if mark.Watermark = frame.MinTime; mark.State != frame.Ended {
+					mark.State = frame.Vacant
+				}
+			}
 			all.add(mark)
 			if mark.State == frame.Idle {
 				mark.State = frame.Active
@@ -100,6 +106,9 @@ func (w *BoltWrapper) remerge() {
 	}
 	if w.merged = all.mark(); w.wakingUntil != 0 {
 		w.merged = waking.mark()
+	}
+	if timedEnd && w.merged.State == frame.Vacant {
+		w.merged.State = frame.Idle // only timeless edges are open, so this is a silence that lasts
 	}
 	if looping && w.merged.State == frame.Ended {
 		w.merged = frame.Mark{Watermark: frame.MaxTime, State: frame.Active, Loaded: true}

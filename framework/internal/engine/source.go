@@ -228,9 +228,9 @@ func (w *SourceWrapper) runPart(p *part) {
 	}
 }
 
-func (w *SourceWrapper) observe(at int64) {
+func (w *SourceWrapper) observe(t *Task, at int64) {
 	if w.current != nil && !w.current.replay {
-		w.current.observe(at)
+		w.current.observe(t, at)
 	}
 }
 

@@ -50,11 +50,13 @@ type Task struct {
 	outstanding []func() int
 
 	// The tuple in hand.
-	tuple  uint64
-	time   int64
-	feed   *feed
-	sender int
-	before undoPoint
+	tuple    uint64
+	time     int64
+	feed     *feed
+	sender   int
+	before   undoPoint
+	raised   []raise // by the tuple numbered raisedBy
+	raisedBy uint64
 
 	latest                int64
 	taken, dead, lost     int64
@@ -78,6 +80,12 @@ type undoPoint struct {
 	records                log.Point
 	commit, abort, letters int
 	written                int64
+}
+
+// A raise is an event time that a tuple has moved, and where it stood before.
+type raise struct {
+	time *int64
+	from int64
 }
 
 var startMark = frame.Mark{Watermark: frame.MinTime, State: frame.Active}
@@ -177,6 +185,23 @@ func (t *Task) note() {
 	}
 }
 
+// observe moves a latest event time forward, in a way that reject can undo.
+func (t *Task) observe(latest *int64, at int64) {
+	if at > *latest {
+		t.raise(latest, at)
+	}
+}
+
+func (t *Task) raise(latest *int64, to int64) {
+	if t.raisedBy != t.tuple {
+		t.raised, t.raisedBy = t.raised[:0], t.tuple
+	}
+	if !slices.ContainsFunc(t.raised, func(r raise) bool { return r.time == latest }) {
+		t.raised = append(t.raised, raise{latest, *latest})
+	}
+	*latest = to
+}
+
 func (fx *effects) fail(err error) {
 	if fx.err == nil {
 		fx.err = err
@@ -203,6 +228,9 @@ func (t *Task) reject(err error, letter Letter) bool {
 	t.written = t.before.written
 	for _, l := range t.links {
 		l.undo(t.tuple)
+	}
+	for i := 0; i < len(t.raised) && t.raisedBy == t.tuple; i++ {
+		*t.raised[i].time = t.raised[i].from
 	}
 	letter.Cause, letter.time, t.err = t.err, t.time, nil
 	t.exec.bytes += len(letter.Value) + recordOverhead

@@ -109,6 +109,8 @@ type Edge struct {
 	Feedback bool `json:"feedback,omitempty"`
 	// Base is the name that the code gives it, if an earlier edge of that name was given up.
 	Base string `json:"base,omitempty"`
+	// Timeless carries no watermarks, and its tuples' times do not count at the receiver.
+	Timeless bool `json:"timeless,omitempty"`
 }
 
 // Shared reports whether the edge has one partition that every task reads.
@@ -146,10 +148,19 @@ func (p *Plan) Inputs(component string) []*Edge {
 
 // Downstream is the set of components that one or more edges lead to from the named one.
 func (p *Plan) Downstream(component string, throughFeedback bool) map[string]bool {
+	return p.reach(component, func(e *Edge) bool { return throughFeedback || !e.Feedback })
+}
+
+// Hearers is the set of components that the named one's watermark reaches.
+func (p *Plan) Hearers(component string) map[string]bool {
+	return p.reach(component, func(e *Edge) bool { return !e.Feedback && !e.Timeless })
+}
+
+func (p *Plan) reach(component string, through func(*Edge) bool) map[string]bool {
 	seen := map[string]bool{}
 	for todo := []string{component}; len(todo) > 0; todo = todo[1:] {
 		for _, e := range p.Edges {
-			if e.From == todo[0] && !seen[e.To] && (throughFeedback || !e.Feedback) {
+			if e.From == todo[0] && !seen[e.To] && through(e) {
 				seen[e.To] = true
 				todo = append(todo, e.To)
 			}
