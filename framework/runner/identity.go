@@ -16,19 +16,19 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
-// claimIdentity locks the first free numbered folder under dir, and returns the identity that is kept there.
+// claimIdentity locks the first free numbered folder under dir, and returns it and the identity that is kept there.
 // So runners on one machine need no settings to tell them apart, and one that restarts gets its own back.
-func claimIdentity(dir, topology string, log *slog.Logger) (identity string, release func(), err error) {
+func claimIdentity(dir, topology string, log *slog.Logger) (identity, folder string, release func(), err error) {
 	if dir != "" {
 		return claimIn(filepath.Join(dir, topology))
 	}
 	if dir, err = os.UserCacheDir(); err == nil {
-		if identity, release, err = claimIn(filepath.Join(dir, "freshet", topology)); err == nil {
-			return identity, release, nil
+		if identity, folder, release, err = claimIn(filepath.Join(dir, "freshet", topology)); err == nil {
+			return identity, folder, release, nil
 		}
 	}
 	log.Warn("there is no data folder, so after a crash this runner's tasks wait for its session to time out: set --data-dir", "error", err)
-	return newIdentity(), func() {}, nil
+	return newIdentity(), "", func() {}, nil
 }
 
 func newIdentity() string {
@@ -40,15 +40,15 @@ func newIdentity() string {
 	return name + "-" + strings.ToLower(rand.Text()[:8])
 }
 
-func claimIn(dir string) (identity string, release func(), err error) {
+func claimIn(dir string) (identity, folder string, release func(), err error) {
 	for i := 0; ; i++ {
-		folder := filepath.Join(dir, strconv.Itoa(i))
+		folder = filepath.Join(dir, strconv.Itoa(i))
 		if err := os.MkdirAll(folder, 0o700); err != nil {
-			return "", nil, fmt.Errorf("the data folder: %w", err)
+			return "", "", nil, fmt.Errorf("the data folder: %w", err)
 		}
 		lock := flock.New(filepath.Join(folder, "lock"))
 		if locked, err := lock.TryLock(); err != nil {
-			return "", nil, fmt.Errorf("the data folder: %w", err)
+			return "", "", nil, fmt.Errorf("the data folder: %w", err)
 		} else if !locked {
 			continue
 		}
@@ -61,8 +61,8 @@ func claimIn(dir string) (identity string, release func(), err error) {
 		}
 		if err != nil {
 			release()
-			return "", nil, fmt.Errorf("the data folder: %w", err)
+			return "", "", nil, fmt.Errorf("the data folder: %w", err)
 		}
-		return identity, release, nil
+		return identity, folder, release, nil
 	}
 }

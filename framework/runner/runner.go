@@ -23,9 +23,14 @@ type Config struct {
 	// Brokers are Kafka's addresses. With none, a broker runs inside the process, and all state ends with it.
 	Brokers  []string
 	Security Security
-	// DataDir keeps the runner's identity, so that a restart takes its tasks back at once. Runners may share one.
-	// The default is under the user's cache folder.
+	// DataDir keeps the runner's identity, so that a restart takes its tasks back at once, and the state that does not fit
+	// in memory. Runners may share one. The default is under the user's cache folder.
 	DataDir string
+	// StateMemory is the bytes that state may take in this runner, past which it goes to disk.
+	// The default is half of the container's limit, the machine's memory or GOMEMLIMIT, whichever is least.
+	StateMemory int64
+	// Standbys is how many other runners keep a copy of each task's state, ready to take it over.
+	Standbys int
 	// SecretsDir holds a file for each secret that a setting can refer to as {secret:NAME}. FRESHET_SECRET_NAME does too.
 	SecretsDir string
 	// Prefix starts the names of internal topics and groups. The default is "freshet".

@@ -44,7 +44,7 @@ func (s *session) open(ctx context.Context, identity string) error {
 		return err
 	}
 	target := kafka.Config{Compression: cmp.Or(config.Compression, "snappy"), Embedded: o.Embedded, Security: security}
-	release := func() {}
+	release, folder := func() {}, ""
 	switch {
 	case config.Executors < 0:
 		return errors.New("the number of executors must not be negative")
@@ -55,12 +55,17 @@ func (s *session) open(ctx context.Context, identity string) error {
 		target.Compression = cmp.Or(config.Compression, "none")
 		config.Brokers, release, err = startEmbedded()
 	case identity != "":
-		o.Runner, release, err = claimIdentity(config.DataDir, identity, o.Log)
+		o.Runner, folder, release, err = claimIdentity(config.DataDir, identity, o.Log)
 	}
 	if err != nil {
 		return err
 	}
 	s.closers, target.Brokers = append(s.closers, release), config.Brokers
+	if identity != "" {
+		if err := s.openDisk(folder); err != nil {
+			return err
+		}
+	}
 	if s.cluster, err = kafka.Connect(ctx, target); err != nil {
 		return err
 	}

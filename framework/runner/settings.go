@@ -40,7 +40,9 @@ func (s *settings) addGlobal(flags *pflag.FlagSet) {
 
 func (s *settings) addRunner(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.requireBrokers, "require-brokers", false, "refuse to run on the embedded broker")
-	flags.StringVar(&s.DataDir, "data-dir", "", "the `folder` that keeps this runner's identity (default: under the user's cache folder)")
+	flags.StringVar(&s.DataDir, "data-dir", "", "the `folder` that keeps this runner's identity, and the state that does not fit in memory (default: under the user's cache folder)")
+	flags.Var((*byteSize)(&s.StateMemory), "state-memory", "the memory for state, such as 512MB, past which it goes to disk (default: half of the container's limit)")
+	flags.IntVar(&s.Standbys, "standbys", 0, "how many other runners keep a copy of each task's state, ready to take it over")
 	flags.StringVar(&s.Compression, "compression", "", "none, snappy, lz4, zstd or gzip (default snappy)")
 	flags.IntVar(&s.Executors, "executors", 0, "executors in this runner for each component that does not say (default: by the number of cores)")
 }

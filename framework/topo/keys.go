@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/freshet-stream/freshet/partition"
 )
@@ -54,14 +53,19 @@ func WithKey[K any](t *Task, key K, f func()) {
 	}
 }
 
-// Keys yields the keys for which a keyed state holds something in this task, in the order of their bytes.
-// Each is the current key during its turn of the loop.
+// Keys yields the keys for which a keyed state holds something in this task, in the order of their bytes (for a Map,
+// shorter ones first). Each is the current key during its turn of the loop.
 func Keys[K any](state State) iter.Seq[K] {
 	return func(yield func(K) bool) {
 		s, owners := state.owners()
-		all, more := slices.SortedFunc(owners, bytes.Compare), true
-		for _, owner := range slices.CompactFunc(all, bytes.Equal) {
-			if s.task.op.WithKey(owner, func() { more = yield(CurrentKey[K](s.task)) }); !more {
+		var last []byte
+		more, first := true, true
+		for owner := range owners {
+			if !first && bytes.Equal(owner, last) {
+				continue
+			}
+			first, last = false, bytes.Clone(owner)
+			if s.task.op.WithKey(last, func() { more = yield(CurrentKey[K](s.task)) }); !more {
 				return
 			}
 		}

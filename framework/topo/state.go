@@ -68,10 +68,14 @@ func openTable[V any](s *scope, name, shape string) *store.Table[V] {
 			return store.Scratch[V]()
 		}
 	}
+	return engine.OpenTable(s.task.op, name, s.kind(shape), codec)
+}
+
+func (s *scope) kind(shape string) string {
 	if s.keyed {
-		return engine.OpenTable(s.task.op, name, shape+" keyed by "+s.task.node.keyType, codec)
+		return shape + " keyed by " + s.task.node.keyType
 	}
-	return engine.OpenTable(s.task.op, name, shape+" per task", codec)
+	return shape + " per task"
 }
 
 // expireWith sets up the state's TTL, if it has one. Each entry has one timer, which sets itself again if the entry was written since.
@@ -83,7 +87,7 @@ func (s *scope) expireWith(name, shape string, remove func(key []byte)) {
 		return
 	}
 	s.deadlines = openTable[int64](&scope{task: s.task, keyed: s.keyed}, name+"#deadlines", shape)
-	s.timers = op.OpenTimers(name+"#expiry", engine.ExpiryClock, func(at, _ int64) error {
+	s.timers = op.OpenTimers(name+"#expiry", store.ExpiryOf+s.kind(shape), engine.ExpiryClock, func(at, _ int64) error {
 		if deadline := s.deadlines.Get(op.Key()); deadline != nil && *deadline > at {
 			s.timers.Set(*deadline, 0)
 		} else {

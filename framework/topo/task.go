@@ -8,6 +8,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/frame"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/store"
 )
 
 // A Task is one instance of a spout or bolt, from its constructor to its cleanup. Unless a method says otherwise, call it
@@ -25,7 +26,7 @@ func newTask(op *engine.Op, n *node) *Task {
 	t := &Task{op: op, node: n}
 	for clock, name := range []string{engine.EventClock: "#timers", engine.WallClock: "#clock-timers", engine.SilenceClock: "#silence-timers"} {
 		if n.timers[clock] {
-			t.timers[clock] = op.OpenTimers(name, engine.Clock(clock), func(at, tag int64) error {
+			t.timers[clock] = op.OpenTimers(name, store.TimersKind, engine.Clock(clock), func(at, tag int64) error {
 				return t.onTimer[clock](Timer{time.UnixMilli(at).UTC(), tag})
 			})
 		}

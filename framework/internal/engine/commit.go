@@ -226,7 +226,9 @@ func (e *Executor) landed() {
 			if sh.recovered && s.recovered() {
 				s.failure, s.failedAt = nil, nil
 			}
-			s.report(Running)
+			if s.report(Running); !s.leaving {
+				s.tend()
+			}
 		}
 	}
 	for _, records := range b.txn.Outputs {

@@ -30,6 +30,8 @@ type Executor struct {
 	cancel   context.CancelFunc
 	reader   *reader
 	slots    []*slot // by task index; nil unless it is ours
+	tails    []*tail // by task index; nil unless we keep a copy of it while it runs elsewhere
+	warm     []int
 	revoked  []func()
 	batch    batch
 	flying   bool
@@ -50,6 +52,7 @@ type Executor struct {
 	redialAt, nextWarning int64
 	losses                int
 	stopping              bool
+	heavy                 bool // it stopped with state on the disk
 	fatal                 error
 }
 
@@ -57,7 +60,7 @@ type Executor struct {
 func NewExecutor(env *Env, def *Component, dial log.Dialer) *Executor {
 	return &Executor{env: env, def: def, dial: dial, log: env.Log.With("component", def.Name), surroundings: survey(env, def),
 		fingerprints: map[*plan.Edge]uint64{}, deadTopic: log.Partition{Topic: env.Names.Dead()},
-		slots: make([]*slot, def.Tasks), batchLimit: env.Limits.Batch}
+		slots: make([]*slot, def.Tasks), tails: make([]*tail, def.Tasks), batchLimit: env.Limits.Batch}
 }
 
 func (e *Executor) fingerprint(edge *plan.Edge) (fingerprint uint64, err error) {
@@ -95,6 +98,7 @@ func (e *Executor) Work(budget int) (calls int, busy bool) {
 		e.wakeAt(e.redialAt)
 		return 0, busy
 	}
+	busy = e.stepTails() || busy
 	for range e.slots {
 		e.turn = (e.turn + 1) % len(e.slots)
 		if s := e.slots[e.turn]; s != nil {
@@ -148,6 +152,8 @@ func (e *Executor) handle(event log.Event) {
 				e.slots[index] = newSlot(e, index)
 			}
 		}
+	case log.Follow:
+		e.follow(event.Tasks)
 	case log.Revoked:
 		e.disarmRevoke()
 		for _, index := range event.Tasks {
@@ -224,13 +230,16 @@ func (e *Executor) disconnect(leave bool) {
 			s.release()
 		}
 	}
+	e.follow(nil)
 	e.conn.Close(leave)
+	e.warm = nil
 	e.conn, e.revoked, e.batch, e.flying, e.bytes, e.landings = nil, nil, batch{}, false, 0, 0
 }
 
 // Stop makes the executor commit what it has and give up its tasks.
 func (e *Executor) Stop() {
 	e.stopping = true
+	e.follow(nil)
 	for _, s := range e.slots {
 		if s != nil {
 			s.leave()
@@ -243,5 +252,6 @@ func (e *Executor) Stopped() bool {
 	return e.stopping && !slices.ContainsFunc(e.slots, func(s *slot) bool { return s != nil })
 }
 
-// Close drops whatever is not committed. With leave, it tells the group.
-func (e *Executor) Close(leave bool) { e.disconnect(leave) }
+// Close drops whatever is not committed. With leave, it tells the group, unless others would take longer to restore its
+// tasks than it takes to restart.
+func (e *Executor) Close(leave bool) { e.disconnect(leave && (!e.heavy || e.env.Standbys > 0)) }

@@ -162,7 +162,7 @@ func (w *BoltWrapper) passive() bool {
 		}
 	}
 	for _, op := range w.task.ops {
-		due := func(s *Timers) bool { return s.clock == EventClock && len(s.heap) > 0 && s.next() <= op.watermark }
+		due := func(s *Timers) bool { return s.clock == EventClock && s.due(op.watermark) }
 		if op.hold != frame.MaxTime || slices.ContainsFunc(op.timers, due) {
 			return false
 		}

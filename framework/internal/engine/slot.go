@@ -24,8 +24,7 @@ type slot struct {
 	leaving   bool
 
 	// While it restores.
-	restore     *store.Restore
-	feed        *feed
+	tail        *tail
 	barrier     int64 // its offset; -1 until it has landed
 	barrierSent bool
 	restores    int // tells the commits of an earlier restore from this one's
@@ -35,6 +34,8 @@ type slot struct {
 	committed *Checkpoint
 	timing    Timing
 	task      *Task
+	nextTend  int64
+	large     bool
 
 	fatal     error
 	failure   *Failure
@@ -68,11 +69,14 @@ const (
 	firstRetry, longestRetry = 100, 30_000
 	// carefulFor is how long after a bad tuple a task keeps paying to be able to undo any other, in milliseconds.
 	carefulFor = 60_000
+	// tendPeriod is how often a task with much state and no commits sees whether others need its memory, in milliseconds.
+	tendPeriod = 1000
 )
 
 func newSlot(e *Executor, index int) *slot {
 	s := &slot{exec: e, index: index, since: e.now, epoch: -1, lastBad: frame.MinTime,
-		changelog: log.Partition{Topic: e.env.Names.Changelog(e.def.Name), Index: int32(index)}}
+		changelog: e.changelog(index), tail: e.tails[index]}
+	e.tails[index] = nil
 	s.forget()
 	if e.def.Kind == plan.Source {
 		e.env.Board.wantSurvey()
@@ -82,20 +86,25 @@ func newSlot(e *Executor, index int) *slot {
 
 // forget drops the state, so that the next run starts with a restore.
 func (s *slot) forget() {
+	if s.store != nil {
+		s.store.Close()
+	}
 	s.store, s.barrier, s.barrierSent = nil, -1, false
 	s.restores++
 }
 
 func (s *slot) wantsBarrier() bool {
-	return (s.restore != nil || s.fatal != nil) && !s.barrierSent && !s.leaving
+	return (s.tail != nil || s.fatal != nil) && !s.barrierSent && !s.leaving
 }
 
 func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
 		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Progress: s.progress.Load(), Failure: s.failure, Committed: s.committed, Timing: s.timing}
-	if f := s.feed; f != nil && f.start >= 0 && s.barrier > f.start {
-		status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
+	if s.tail != nil && s.tail.copy != nil {
+		if f := s.tail.feed; f.start >= 0 && s.barrier > f.start {
+			status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
+		}
 	}
 	if s.epoch >= 0 {
 		s.exec.env.Board.Post(status)
@@ -114,6 +123,11 @@ func (s *slot) step() (busy bool) {
 		if busy = s.task.step(); s.task.err != nil {
 			s.fail(s.task.err)
 			return true
+		}
+		if e.now >= s.nextTend && !e.flying {
+			s.tend()
+		} else if s.nextTend > e.now && s.large {
+			e.wakeAt(s.nextTend)
 		}
 	case e.now < s.retryAt:
 		s.awaitRetry()
@@ -138,63 +152,40 @@ func (s *slot) step() (busy bool) {
 	return busy
 }
 
-func (s *slot) stopRestore() {
-	if s.feed != nil {
-		s.exec.reader.remove(s.feed)
+// tend keeps the running task's state within the budget. No commit of it may be in flight.
+func (s *slot) tend() {
+	if err := s.store.Tend(); err != nil {
+		s.fail(err)
+		return
 	}
-	s.restore, s.feed = nil, nil
+	if s.nextTend, s.large = s.exec.now+tendPeriod, s.store.Large(); s.large {
+		s.exec.wakeAt(s.nextTend)
+	}
 }
 
 func (s *slot) stepRestore() (busy bool) {
-	e := s.exec
-	// A trim by the last owner can overtake a restore, which then starts again.
-	if s.restore == nil || errors.Is(s.feed.err, log.ErrOutOfRange) {
-		s.stopRestore()
-		s.restore, s.feed = &store.Restore{Store: store.New(e.env.Limits.SweepFloor)}, newFeed(s.changelog, log.Earliest, 0)
-		e.reader.add(s.feed)
-		return true
+	if s.tail == nil {
+		s.tail = &tail{exec: s.exec, index: s.index}
 	}
-	if s.feed.err != nil {
-		s.fail(s.feed.lostInput())
-		return true
-	}
-	for record := s.feed.head(); record != nil; record = s.feed.head() {
-		if err := s.restore.Apply(record.Key, record.Value); err != nil {
-			s.fail(fatalf("%s: %w", s.feed.position(), err))
-			return true
-		}
-		s.feed.pop()
-		busy = true
-	}
-	if s.barrier < 0 || s.feed.offset <= s.barrier {
+	busy, err := s.tail.step()
+	switch t := s.tail; {
+	case err != nil:
+	case t.copy == nil || s.barrier < 0 || t.feed.offset <= s.barrier:
 		if busy {
 			s.report(Restoring)
 		}
 		return busy
+	default:
+		var checkpoint *Checkpoint
+		if s.store, checkpoint, err = t.finish(); s.store != nil {
+			s.sealed, s.committed, s.tail = checkpoint, checkpoint, nil
+			s.store.Landed(s.barrier)
+		}
 	}
-	if err := s.finishRestore(); err != nil {
+	if err != nil {
 		s.fail(err)
 	}
 	return true
-}
-
-func (s *slot) finishRestore() error {
-	r, start := s.restore, s.feed.start
-	s.stopRestore()
-	if from := r.Store.From(); start > from {
-		return fatalf("its changelog %s has lost offsets %d to %d, which held state", s.changelog, from, start-1)
-	}
-	s.sealed = &Checkpoint{Latest: frame.MinTime, Mark: startMark}
-	if r.Checkpoint != nil {
-		var err error
-		if s.sealed, err = decodeCheckpoint(r.Checkpoint); err != nil {
-			return fatalf("%s: %w", s.changelog, err)
-		}
-		s.sealed.LogFrom = r.Store.From()
-	}
-	s.store, s.committed = r.Store, s.sealed
-	s.store.Landed(s.barrier)
-	return nil
 }
 
 // fail drops the task's unsealed work and decides when it runs again.
@@ -208,7 +199,10 @@ func (s *slot) fail(err error) {
 		s.task = nil
 		t.close()
 		// The state in memory will do if the failed call was the only thing to touch it since the last seal.
-		if !s.store.Undo() || s.store.Dirty() || errors.Is(err, errUnsealable) {
+		if fault := s.store.Fault(); fault != nil {
+			err, at = Mark(fault, Wait), nil
+			s.forget()
+		} else if !s.store.Undo() || s.store.Dirty() || errors.Is(err, errUnsealable) {
 			s.forget()
 		}
 	}
@@ -291,7 +285,11 @@ func (s *slot) release() {
 	if s.task != nil {
 		s.task.close()
 	}
-	s.stopRestore()
+	s.tail.close(nil)
+	if s.store != nil {
+		s.exec.heavy = s.exec.heavy || s.exec.stopping && s.store.Spilled()
+		s.store.Close()
+	}
 	s.report(Released)
 	s.task, s.exec.slots[s.index] = nil, nil
 }

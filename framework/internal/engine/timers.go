@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -20,8 +19,8 @@ const (
 	SilenceClock       // the wall clock, while the input is idle
 )
 
-// Timers is a durable set of timers. Each is an entry of a table, whose key is the owner's key, the time and a tag;
-// a heap orders them. A deleted timer stays in the heap until it reaches the top.
+// Timers is a durable set of timers. Each is an entry of a table, whose key is the time, a tag and the owner's key;
+// a heap orders those in memory. A deleted timer stays in the heap until it reaches the top.
 type Timers struct {
 	op    *Op
 	clock Clock
@@ -29,6 +28,9 @@ type Timers struct {
 	fire  func(at, tag int64) error
 	heap  []timer
 	key   []byte
+	// Timers from the key horizon on may be on the disk alone. It is nil if none is.
+	horizon   []byte
+	horizonAt int64
 }
 
 type timer struct {
@@ -39,49 +41,58 @@ type timer struct {
 var emptyCodec = mustCodec[struct{}]()
 
 // OpenTimers opens a named set of timers. Each calls fire once, with the key that was current when it was set.
-func (op *Op) OpenTimers(name string, clock Clock, fire func(at, tag int64) error) *Timers {
-	s := &Timers{op: op, clock: clock, table: OpenTable(op, name, "set of timers", emptyCodec), fire: fire}
+func (op *Op) OpenTimers(name, kind string, clock Clock, fire func(at, tag int64) error) *Timers {
+	s := &Timers{op: op, clock: clock, table: OpenTable(op, name, kind, emptyCodec), fire: fire}
 	if op.spout != nil {
 		op.Fail(fatalf("a spout can have neither timers nor state that expires"))
 	}
-	s.rebuild()
+	s.restart(frame.MinTime)
+	s.table.Evicted = func() { s.restart(s.next()) }
 	op.timers = append(op.timers, s)
 	return s
+}
+
+// restart builds the heap from what is in memory, when no timer is before the given time.
+func (s *Timers) restart(from int64) {
+	if s.rebuild(); s.table.Resident() == s.table.Len() {
+		s.horizon, s.horizonAt = nil, frame.MaxTime
+	} else {
+		s.horizon, s.horizonAt = store.AppendTime(nil, from), from
+	}
+}
+
+// reach moves the horizon until the heap's top is the first timer, or the horizon is past a time.
+func (s *Timers) reach(limit int64) {
+	for s.horizon != nil && s.horizonAt <= limit && (len(s.heap) == 0 || s.heap[0].at > s.horizonAt) {
+		if s.horizon, s.horizonAt = s.table.Load(s.horizon, 1024, s.enter), frame.MaxTime; s.horizon != nil {
+			_, s.horizonAt, _, _ = store.SplitTimer(s.horizon)
+		}
+	}
+}
+
+func (s *Timers) enter(id uint32) {
+	key, _ := s.table.Key(id)
+	_, at, _, _ := store.SplitTimer(key)
+	s.push(timer{at, id})
 }
 
 func (s *Timers) rebuild() {
 	s.heap = nil
 	for id := range s.table.IDs {
-		key, _ := s.table.Key(id)
-		_, at, _, _ := splitTimer(key)
-		s.push(timer{at, id})
+		s.enter(id)
 	}
 }
 
 // tidy drops deleted timers from the heap if they are most of it. It runs at a seal, when none can be brought back.
 func (s *Timers) tidy() {
-	if cap(s.heap) > 4*s.table.Len()+4096 {
+	if cap(s.heap) > 4*s.table.Resident()+4096 {
 		s.rebuild()
 	}
 }
 
 func (s *Timers) keyFor(at, tag int64) []byte {
-	owner, keyed := s.op.key, byte(1)
-	if !s.op.keyed {
-		owner, keyed = nil, 0
-	}
-	s.key = binary.BigEndian.AppendUint64(store.AppendPrefix(s.key[:0], owner), uint64(at)^1<<63)
-	s.key = binary.AppendVarint(append(s.key, keyed), tag)
+	s.key = store.AppendTimer(s.key[:0], s.op.key, at, tag, s.op.keyed)
 	return s.key
-}
-
-func splitTimer(key []byte) (owner []byte, at, tag int64, keyed bool) {
-	owner, rest := store.SplitKey(key)
-	if len(rest) < 10 {
-		return owner, frame.MinTime, 0, false
-	}
-	tag, _ = binary.Varint(rest[9:])
-	return owner, int64(binary.BigEndian.Uint64(rest) ^ 1<<63), tag, rest[8] == 1
 }
 
 // Set adds a timer for the current key, unless it has the same one.
@@ -100,13 +111,20 @@ func (s *Timers) Delete(at, tag int64) { s.table.Delete(s.keyFor(at, tag)) }
 // next is no later than the time of the first timer.
 func (s *Timers) next() int64 {
 	if len(s.heap) == 0 {
-		return frame.MaxTime
+		return s.horizonAt
 	}
-	return s.heap[0].at
+	return min(s.heap[0].at, s.horizonAt)
+}
+
+func (s *Timers) due(limit int64) bool {
+	return (len(s.heap) > 0 || s.horizon != nil) && s.next() <= limit
 }
 
 func (s *Timers) last() int64 {
 	last := int64(frame.MinTime)
+	if s.horizon != nil {
+		_, last, _, _ = store.SplitTimer(s.table.LastOnDisk(append(store.AppendTime(nil, frame.MaxTime), 0xFF)))
+	}
 	for _, t := range s.heap {
 		last = max(last, t.at)
 	}
@@ -116,18 +134,18 @@ func (s *Timers) last() int64 {
 // fireUntil fires the timers up to a time, and reports false if the step ended first.
 func (s *Timers) fireUntil(limit int64) bool {
 	op, t := s.op, s.op.task
-	for len(s.heap) > 0 && s.heap[0].at <= limit {
+	for s.reach(limit); len(s.heap) > 0 && s.heap[0].at <= limit; s.reach(limit) {
 		if !t.more() {
 			return false
 		}
 		top := s.pop()
 		key, ok := s.table.Key(top.id)
-		owner, at, tag, keyed := splitTimer(key)
+		owner, at, tag, keyed := store.SplitTimer(key)
 		if !ok || at != top.at {
 			continue // deleted, and its id may be another timer's by now
 		}
 		op.key, op.keyed, t.feed = append(op.key[:0], owner...), keyed, nil
-		t.exec.bytes += len(key) // the deletion must fit a commit too
+		t.exec.bytes += len(key) + 1 // the deletion must fit a commit too
 		s.table.Delete(key)
 		if s.clock == EventClock {
 			t.begin(at)

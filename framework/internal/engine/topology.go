@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/store"
 )
 
 // A Topology is a plan with its code.
@@ -67,6 +68,9 @@ type Env struct {
 	// MaxRecord holds the limits of the users' topics that take less than log.MaxRecord.
 	MaxRecord map[string]int
 	Limits    Limits
+	// Budget is the runner's memory for state. Without one, all state stays in memory.
+	Budget   *store.Budget
+	Standbys int
 	// Lockstep makes spouts run one call at a time, when the executor asks, so that a simulation is repeatable.
 	Lockstep bool
 	// GiveUp treats the topology as finite when its code keeps failing.

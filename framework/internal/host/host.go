@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
 	"github.com/freshet-stream/freshet/framework/internal/secret"
+	"github.com/freshet-stream/freshet/framework/internal/store"
 )
 
 // Options are the runner's part in how a topology is run.
@@ -27,6 +28,8 @@ type Options struct {
 	Executors int  // for each component that does not say; 0 follows the number of cores
 	Again     bool // start a finished job from the beginning
 	Embedded  bool
+	Budget    *store.Budget
+	Standbys  int
 	// Submission is what a serving runner built the topology from.
 	Submission *Submission
 	Secrets    *secret.Keeper
@@ -120,7 +123,8 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	for _, def := range h.topology.Components {
 		for i := range h.executors(def) {
 			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component,
-				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord, Log: h.log.With("component", def.Name)}))
+				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord,
+				Stored: func(task int) bool { return env.Budget.Shelf.Has(env.HomeName(def.Name, task)) }, Standbys: env.Standbys, Log: h.log.With("component", def.Name)}))
 			executorsDone.Go(func() {
 				if err := executor.Run(running); err != nil {
 					stop(failure{err})
@@ -186,7 +190,7 @@ func (h *Host) env(ctx context.Context) *engine.Env {
 	}
 	return &engine.Env{Topology: h.topology, Names: h.names, Deployment: h.meta.Deployment, Board: h.Board, Log: h.log, Now: time.Now,
 		MaxRecord: h.cluster.MaxRecords(ctx, writes...), Limits: engine.DefaultLimits(), GiveUp: h.options.Embedded && h.options.Submission == nil,
-		Redact: h.options.Secrets.Redact, Lineage: h.meta.Lineage,
+		Budget: h.options.Budget, Standbys: h.options.Standbys, Redact: h.options.Secrets.Redact, Lineage: h.meta.Lineage,
 		Schema: func(fingerprint uint64) (string, error) {
 			key := fmt.Sprintf("%016x", fingerprint)
 			if schema, ok := h.meta.Schemas[key]; ok {

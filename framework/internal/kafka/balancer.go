@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
@@ -17,14 +18,14 @@ type balancer struct{ *conn }
 
 // claim is what a member says when it joins.
 type claim struct {
-	Instance   string `json:"instance"`
-	Generation int32  `json:"generation"`
-	Tasks      []int  `json:"tasks"`
+	plan.Member
+	Generation int32 `json:"generation"`
 }
 
 // verdict goes with each assignment.
 type verdict struct {
-	Incomplete bool `json:"incomplete"` // some task waits for its owner to let go
+	Incomplete bool  `json:"incomplete"` // some task waits for its owner to let go
+	Follow     []int `json:"follow,omitempty"`
 }
 
 func (balancer) ProtocolName() string { return "freshet" }
@@ -41,7 +42,16 @@ func (b balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, g
 	}
 	slices.Sort(topics)
 	meta.Topics = slices.Compact(topics)
-	meta.UserData, _ = json.Marshal(claim{b.Instance, generation, tasksOf(owned[b.Names.Tasks()])}) // it cannot fail
+	me := plan.Member{Instance: b.Instance, Owns: tasksOf(owned[b.Names.Tasks()]), Follows: b.follows, Standbys: b.Standbys}
+	if warm := b.warm.Load(); warm != nil {
+		me.Warm = slices.DeleteFunc(slices.Clone(*warm), func(task int) bool { return !slices.Contains(b.follows, task) })
+	}
+	for task := range b.Component.Tasks {
+		if b.Stored != nil && b.Stored(task) {
+			me.Stored = append(me.Stored, task)
+		}
+	}
+	meta.UserData, _ = json.Marshal(claim{me, generation}) // it cannot fail
 	return meta.AppendTo(nil)
 }
 
@@ -63,7 +73,18 @@ func (b balancer) ParseSyncAssignment(data []byte) (map[string][]int32, error) {
 			tasks[topic.Topic] = topic.Partitions
 		}
 	}
+	if len(v.Follow)+len(b.follows) > 0 {
+		b.follows = v.Follow
+		b.post(log.Event{Kind: log.Follow, Tasks: append(tasksOf(tasks[b.Names.Tasks()]), v.Follow...)})
+	}
 	return tasks, nil
+}
+
+// Warm asks for a rebalance when a copy has caught up, since the group hears from its members only then.
+func (k *conn) Warm(tasks []int) {
+	if before := k.warm.Swap(&tasks); slices.ContainsFunc(tasks, func(task int) bool { return before == nil || !slices.Contains(*before, task) }) {
+		k.member.ForceRebalance()
+	}
 }
 
 // A round is one rebalance, as the leader sees it.
@@ -86,9 +107,9 @@ func (b balancer) MemberBalancer(members []kmsg.JoinGroupResponseMember) (kgo.Gr
 		}
 		// A member that has missed a generation drops its tasks as soon as it hears so.
 		if _, generation := b.member.GroupMetadata(); c.Generation < generation-1 {
-			c.Tasks = nil
+			c.Owns = nil
 		}
-		r.ids, r.members = append(r.ids, m.MemberID), append(r.members, plan.Member{Instance: c.Instance, Owns: c.Tasks})
+		r.ids, r.members = append(r.ids, m.MemberID), append(r.members, c.Member)
 	}
 	return r, map[string]struct{}{b.Names.Tasks(): {}}, nil
 }
@@ -101,10 +122,14 @@ func (r *round) IntoSyncAssignment() (assignments []kmsg.SyncGroupRequestGroupAs
 		busy++
 	}
 	shares := plan.Assign(r.Component.Name, r.Component.Tasks, busy, r.members)
-	userData, _ := json.Marshal(verdict{len(slices.Concat(shares...)) < r.Component.Tasks}) // it cannot fail
-	for i, tasks := range shares {
+	given := 0
+	for _, share := range shares {
+		given += len(share.Tasks)
+	}
+	for i, share := range shares {
+		userData, _ := json.Marshal(verdict{given < r.Component.Tasks, share.Follow}) // it cannot fail
 		partitions := map[string][]int32{}
-		for _, task := range tasks {
+		for _, task := range share.Tasks {
 			partitions[r.Names.Tasks()] = append(partitions[r.Names.Tasks()], int32(task))
 			for _, p := range r.Inputs(task) {
 				partitions[p.Topic] = append(partitions[p.Topic], p.Index)

@@ -24,7 +24,10 @@ type Member struct {
 	Component *plan.Component
 	Instance  string
 	// Inputs lists the partitions that a task reads. The balancer spreads the tasks that have some, and lag tools show them.
-	Inputs    func(task int) []log.Partition
+	Inputs func(task int) []log.Partition
+	// Stored, if it is set, reports whether the runner's disk has a copy of a task's state.
+	Stored    func(task int) bool
+	Standbys  int
 	MaxRecord map[string]int
 	Log       *slog.Logger
 	// Admit, if it is set, is asked once tasks have been assigned and before they are taken. An error loses the connection.

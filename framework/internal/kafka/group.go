@@ -27,6 +27,8 @@ type membership struct {
 	session atomic.Pointer[session]
 	joined  int32 // the last generation, for the group's goroutine
 	rejoin  bool
+	follows []int
+	warm    atomic.Pointer[[]int]
 }
 
 type session struct {
@@ -75,8 +77,8 @@ func (k *conn) sawGeneration(generation int32) {
 
 func (k *conn) synced(incomplete bool) {
 	member, generation := k.member.GroupMetadata()
-	// The member that owed the second round of a rebalance may have been our earlier self.
-	k.rejoin = incomplete && k.joined <= 0
+	// A task in between owners waits for the second round, which is quick if all join it before a heartbeat tells them to.
+	k.rejoin = incomplete
 	if k.sawGeneration(generation); k.ctx.Err() == nil {
 		k.session.Store(&session{member, generation})
 	}

@@ -79,6 +79,7 @@ type EventKind int
 // The kinds of Event.
 const (
 	Assigned  EventKind = iota // Tasks are now ours too
+	Follow                     // keep copies of Tasks, and of no others; it lists those about to be Assigned too
 	Revoked                    // commit and release Tasks, then call Done
 	Committed                  // the transaction in flight is durable
 	Lost                       // ownership or a transaction's outcome is in doubt; the Conn is of no more use
@@ -108,6 +109,8 @@ type Conn interface {
 	Hold(p Partition, held bool)
 	// Fetch returns what has arrived, waiting for it until ctx ends. With a nil ctx it does not wait.
 	Fetch(ctx context.Context) []Chunk
+	// Warm tells the group which of the followed tasks could be taken over at once.
+	Warm(tasks []int)
 	// Commit starts a transaction, which ends in a Committed or a Lost event.
 	Commit(*Txn)
 	// Close drops the connection. With leave, the group is told, so that others take over at once.

@@ -32,10 +32,14 @@ func (g *group) rebalance() {
 		if c.revoking {
 			return
 		}
-		members = append(members, plan.Member{Instance: c.instance, Owns: c.owns})
+		members = append(members, plan.Member{Instance: c.instance, Owns: c.owns, Follows: c.follows, Warm: c.warm, Standbys: c.log.Standbys})
 	}
-	for i, tasks := range plan.Assign(g.name, g.tasks, g.tasks, members) {
-		c := g.members[i]
+	for i, share := range plan.Assign(g.name, g.tasks, g.tasks, members) {
+		c, tasks := g.members[i], share.Tasks
+		if !slices.Equal(c.follows, share.Follow) {
+			c.follows = share.Follow
+			c.post(log.Event{Kind: log.Follow, Tasks: slices.Concat(tasks, share.Follow)})
+		}
 		revoked := slices.DeleteFunc(slices.Clone(c.owns), func(task int) bool { return slices.Contains(tasks, task) })
 		added := slices.DeleteFunc(slices.Clone(tasks), func(task int) bool { return slices.Contains(c.owns, task) })
 		if c.owns = append(c.owns, added...); len(added) > 0 {
@@ -59,6 +63,8 @@ type Conn struct {
 	notify   func(log.EventKind)
 
 	owns     []int
+	follows  []int
+	warm     []int
 	revoking bool
 	events   []log.Event
 	cursors  map[log.Partition]int64
@@ -128,6 +134,12 @@ func (c *Conn) Fetch(context.Context) (chunks []log.Chunk) {
 		chunks = append(chunks, chunk)
 	}
 	return chunks
+}
+
+// Warm implements log.Conn.
+func (c *Conn) Warm(tasks []int) {
+	c.warm = tasks
+	c.group.rebalance()
 }
 
 // Commit implements log.Conn.

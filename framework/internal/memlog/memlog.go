@@ -21,6 +21,8 @@ type Log struct {
 	FetchSize int
 	// Sabotage breaks the protocol, to show that a test can tell.
 	Sabotage Sabotage
+	// Standbys is how many spare copies each task is to have.
+	Standbys int
 
 	topics  map[string]*topic
 	groups  map[string]*group

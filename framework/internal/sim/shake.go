@@ -1,6 +1,12 @@
 package sim
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/freshet-stream/freshet/framework/internal/memdisk"
+	"github.com/freshet-stream/freshet/framework/internal/store"
+)
 
 // Shake takes that many random steps: some work, a commit at a random point, or now and then a fault or a change of
 // membership. The clock stands still.
@@ -32,7 +38,7 @@ func (c *Cluster) Shake(rng *rand.Rand, steps int) {
 func (c *Cluster) churn(rng *rand.Rand, r *Runner) {
 	switch roll := rng.IntN(4); {
 	case roll < 2 && len(c.Runners) < 3:
-		c.Start(1 + rng.IntN(2))
+		c.startAny(rng)
 	case roll%2 == 0:
 		c.Stop(r)
 	default:
@@ -45,7 +51,18 @@ func (c *Cluster) churn(rng *rand.Rand, r *Runner) {
 		c.Kill(r)
 	}
 	if len(c.Runners) == 0 {
-		c.Start(1 + rng.IntN(2))
+		c.startAny(rng)
 	}
 	c.Gossip()
+}
+
+// startAny adds a runner with so little memory that its state spills, often onto the disk of one that has ended.
+func (c *Cluster) startAny(rng *rand.Rand) {
+	budget := &store.Budget{Limit: 1 << rng.IntN(20), Shelf: memdisk.Shelf{}}
+	if i := rng.IntN(len(c.shelves) + 1); i < len(c.shelves) {
+		budget.Shelf = c.shelves[i]
+		c.shelves = slices.Delete(c.shelves, i, i+1)
+	}
+	c.Log.Standbys = rng.IntN(2)
+	c.StartWith(1+rng.IntN(2), budget)
 }

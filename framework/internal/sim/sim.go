@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/memlog"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/store"
 )
 
 // A Cluster is a log and the runners of one topology.
@@ -32,12 +33,14 @@ type Cluster struct {
 	clock      atomic.Int64 // spouts read it from their own goroutines
 	started    int
 	err        error
+	shelves    []store.Shelf // of runners that have ended
 }
 
 // A Runner stands for one process.
 type Runner struct {
 	Board     *engine.Board
 	executors []*executor
+	budget    *store.Budget
 }
 
 type executor struct {
@@ -90,12 +93,15 @@ func (c *Cluster) Now() time.Time { return time.Unix(0, c.clock.Load()).UTC() }
 func (c *Cluster) Advance(d time.Duration) { c.clock.Add(int64(d)) }
 
 // Start adds a runner with that many executors for each component.
-func (c *Cluster) Start(executors int) *Runner {
+func (c *Cluster) Start(executors int) *Runner { return c.StartWith(executors, nil) }
+
+// StartWith is Start for a runner that has a budget for state.
+func (c *Cluster) StartWith(executors int, budget *store.Budget) *Runner {
 	c.started++
 	name := fmt.Sprint("runner-", c.started)
-	r := &Runner{Board: engine.NewBoard(c.topology.Plan, name)}
+	r := &Runner{Board: engine.NewBoard(c.topology.Plan, name), budget: budget}
 	env := &engine.Env{Topology: c.topology, Names: c.Names, Deployment: c.deployment, Board: r.Board, Log: c.logger.With("runner", name),
-		Now: c.Now, Schema: c.schema, Limits: c.Limits, Lockstep: true, GiveUp: true, Lineage: c.Lineage}
+		Now: c.Now, Schema: c.schema, Limits: c.Limits, Budget: budget, Lockstep: true, GiveUp: true, Lineage: c.Lineage}
 	for _, def := range c.topology.Components {
 		for i := range min(executors, def.Tasks) {
 			x := new(executor)
@@ -121,6 +127,9 @@ func (c *Cluster) schema(fingerprint uint64) (string, error) {
 func (c *Cluster) Kill(r *Runner) {
 	for _, x := range r.executors {
 		x.Close(false)
+	}
+	if r.budget != nil {
+		c.shelves = append(c.shelves, r.budget.Shelf)
 	}
 	c.Runners = slices.DeleteFunc(c.Runners, func(other *Runner) bool { return other == r })
 }

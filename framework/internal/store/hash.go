@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"math"
+	"unsafe"
 )
 
 // hashTable maps byte keys to entries that never move, so that a pointer to a value stays good while others are added
@@ -17,6 +18,8 @@ type hashTable[V any] struct {
 	free     []uint32
 	long     [][]byte
 	freeLong []uint32
+	longSize int    // bytes, roughly
+	warmth   uint32 // keeps the compiler from dropping the loads that warm the cache
 }
 
 type entry[V any] struct {
@@ -39,6 +42,7 @@ const (
 	live                     // has a value; otherwise it is a deletion that waits for the next seal
 	dirty                    // changed since the last seal
 	logged                   // the changelog may hold a value for it
+	reused                   // found in memory since the last eviction
 )
 
 var seed = maphash.MakeSeed()
@@ -50,6 +54,32 @@ func (h *hashTable[V]) keyOf(e *entry[V]) []byte {
 		return h.long[binary.LittleEndian.Uint32(e.key[:])]
 	}
 	return e.key[:e.size]
+}
+
+func (h *hashTable[V]) keyAt(id uint32) []byte { return h.keyOf(h.at(id)) }
+
+func (h *hashTable[V]) isLive(id uint32) bool { return h.at(id).flags&live != 0 }
+
+func (h *hashTable[V]) idOf(key []byte) uint32 {
+	id, _ := h.find(key, maphash.Bytes(seed, key))
+	return id
+}
+
+// IDs yields the id of every entry in memory that has a value.
+func (h *hashTable[V]) IDs(yield func(uint32) bool) { h.having(live, yield) }
+
+func (h *hashTable[V]) taken(yield func(uint32) bool) { h.having(taken, yield) }
+
+func (h *hashTable[V]) having(flag uint8, yield func(uint32) bool) {
+	for id := range h.ids {
+		if h.at(id).flags&flag != 0 && !yield(id) {
+			return
+		}
+	}
+}
+
+func (h *hashTable[V]) memory() int {
+	return len(h.pages)<<pageBits*int(unsafe.Sizeof(entry[V]{})) + 4*len(h.slots) + 24*len(h.long) + h.longSize
 }
 
 // find returns absent and nil if the key has no entry.
@@ -94,7 +124,9 @@ func (h *hashTable[V]) add(key []byte, hash uint64) (uint32, *entry[V]) {
 		} else {
 			h.long = append(h.long, nil)
 		}
+		h.longSize -= cap(h.long[at])
 		h.long[at], e.size = append(h.long[at][:0], key...), longKey
+		h.longSize += cap(h.long[at])
 		binary.LittleEndian.PutUint32(e.key[:], at)
 	}
 	h.place(id, hash)

@@ -1,39 +1,17 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 )
 
-// A commit is one byte string, cut into records by Pieces:
-//
-//	commit = from:u64 checkpoint:bytes group*
-//	group  = name:bytes kind:bytes fingerprint:u64 schema:bytes size:u32 entry*
-//	entry  = uvarint(len(key)<<1 | deleted) key [value:bytes]
-//	bytes  = uvarint(len) data
-//
-// The schema is empty where the log already has it. A group with no kind drops its table.
-const (
-	// Version is the first byte of each changelog record's key. The second is one of the three below.
-	Version = 1
-
-	pieceMore    = 'm'
-	pieceLast    = 'c'
-	pieceBarrier = 'b'
-
-	pieceSize = 120 << 10
-	// A sweep starts when the log is this many times the live state, and writes sweepPace bytes for each byte of changes.
-	// The log then peaks below three times the live state.
-	sweepAbove = 1.7
-	sweepPace  = 4
-)
-
-// BarrierKey is the key of the record with which a new owner ends the log that it must restore.
-var BarrierKey = []byte{Version, pieceBarrier}
-
-var moreKey, lastKey = []byte{Version, pieceMore}, []byte{Version, pieceLast}
+// A sweep starts when the log is this many times the live state, and writes sweepPace bytes for each byte of changes.
+// The log then peaks below three times the live state.
+const sweepAbove, sweepPace = 1.7, 4
 
 // trail is the store's account of its changelog.
 type trail struct {
@@ -45,13 +23,18 @@ type trail struct {
 	sweepFrom int64
 	sweepSize int
 	dropped   []string
+	unplaced  bool // the copy has taken a commit whose offset is not known yet
 }
 
 // From is the offset before which the log is not needed, once the last sealed commit is durable.
 func (s *Store) From() int64 { return s.from }
 
 // Landed tells the store the offset of its latest durable commit or barrier.
-func (s *Store) Landed(offset int64) { s.landed = offset }
+func (s *Store) Landed(offset int64) {
+	if s.landed = offset; s.copy != nil && s.unplaced {
+		s.copy.Position, s.unplaced = offset, false
+	}
+}
 
 // Size estimates the live entries' number and encoded bytes.
 func (s *Store) Size() (entries, bytes int) {
@@ -65,13 +48,40 @@ func (s *Store) Size() (entries, bytes int) {
 // Seal appends a commit: the checkpoint, each entry changed since the last one, and a slice of the sweep.
 // After an error the store is of no more use.
 func (s *Store) Seal(dst, checkpoint []byte) ([]byte, error) {
+	if s.fault != nil {
+		return nil, s.fault
+	}
+	start := len(dst)
+	dst, err := s.appendCommit(dst, checkpoint)
+	if s.spilling = s.spilling && !s.home.Taken(); err == nil && s.spilling {
+		err = s.spill()
+	}
+	if err == nil && s.copy != nil {
+		err = s.copy.take(dst[start:])
+		s.copy.LogSize, s.unplaced = s.size, true
+	}
+	if errors.Is(err, ErrDisk) {
+		s.fault = err
+	}
+	return dst, err
+}
+
+func (s *Store) wantsSweep() bool {
+	_, bytes := s.Size()
+	return !s.sweeping && s.size > max(s.floor, int(sweepAbove*float64(bytes)))
+}
+
+func (s *Store) appendCommit(dst, checkpoint []byte) ([]byte, error) {
 	start := len(dst)
 	dst = appendBytes(binary.LittleEndian.AppendUint64(dst, 0), checkpoint)
 	for _, name := range s.dropped {
-		dst = appendHeader(dst, &tableInfo{name: name})
+		dst = appendHeader(dst, &tableInfo{name: name}, 0, false)
 	}
-	if _, bytes := s.Size(); !s.sweeping && s.size > max(s.floor, int(sweepAbove*float64(bytes))) {
-		s.sweeping, s.sweepFrom, s.sweepSize = true, s.landed, 0
+	// With a copy, a sweep goes through the disk, which must have every entry. The log is then never trimmed past the disk.
+	if s.wantsSweep() && (s.copy == nil || s.copy.tail == 0 && len(s.dropped) == 0) {
+		if s.sweeping, s.sweepFrom, s.sweepSize = true, s.landed, 0; s.copy != nil {
+			s.sweepFrom = s.copy.Position
+		}
 		for _, t := range s.tables {
 			t.beginSweep()
 		}
@@ -99,39 +109,30 @@ func (s *Store) Seal(dst, checkpoint []byte) ([]byte, error) {
 	return dst, nil
 }
 
-// Pieces cuts a commit into the keys and values of records, so that no value of state is too large for Kafka.
-func Pieces(commit []byte, add func(key, value []byte)) {
-	for ; len(commit) > pieceSize; commit = commit[pieceSize:] {
-		add(moreKey, commit[:pieceSize])
-	}
-	add(lastKey, commit)
-}
-
-func appendBytes[T string | []byte](dst []byte, b T) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
-}
-
-func appendHeader(dst []byte, info *tableInfo) []byte {
-	dst = binary.LittleEndian.AppendUint64(appendBytes(appendBytes(dst, info.name), info.kind), info.fingerprint)
-	if info.declared {
-		return append(dst, 0, 0, 0, 0, 0)
-	}
-	return append(appendBytes(dst, info.schema), 0, 0, 0, 0)
-}
-
 func (t *Table[V]) describe() *tableInfo { return &t.info }
 
-func (t *Table[V]) beginSweep() { t.sweepAt, t.sweepEnd, t.info.declared = 0, t.ids, false }
+func (t *Table[V]) beginSweep() {
+	t.sweepAt, t.sweepEnd, t.info.sweepKey, t.info.declared = 0, t.ids, nil, false
+	if t.store.copy != nil {
+		if t.sweepEnd = 0; t.store.copy.Parts[t.info.name] != nil {
+			t.info.sweepKey = []byte{}
+		}
+	}
+}
+
+func (t *Table[V]) swept() bool { return t.sweepAt == t.sweepEnd && t.info.sweepKey == nil }
 
 // encode appends a group: the changed entries if sweep is 0, and otherwise about that many bytes of the sweep.
 func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished bool, err error) {
-	if sweep == 0 && len(t.dirty) == 0 && t.info.declared || sweep > 0 && t.sweepAt == t.sweepEnd {
+	if sweep == 0 && len(t.dirty) == 0 && t.info.declared || sweep > 0 && t.swept() {
 		return dst, 0, true, nil
 	}
-	dst = appendHeader(dst, &t.info)
+	dst = appendHeader(dst, &t.info, t.count, sweep > 0)
 	t.info.declared = true
 	body, entries, shares := len(dst), 0, t.codec.Shares()
-	if sweep == 0 {
+	if sweep > 0 && t.info.sweepKey != nil {
+		dst, entries, err = t.sweepDisk(dst, body+sweep)
+	} else if sweep == 0 {
 		err = t.drain(func(e *entry[V]) (err error) {
 			if e.flags&live != 0 {
 				if shares {
@@ -140,7 +141,7 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 				entries++
 				dst, err = t.appendPut(dst, e)
 			} else if key := t.keyOf(e); e.flags&logged != 0 {
-				dst = append(binary.AppendUvarint(dst, uint64(len(key))<<1|1), key...)
+				dst = appendKey(dst, key, 1)
 			}
 			return err
 		})
@@ -161,15 +162,46 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 	if entries > 0 {
 		t.info.entries, t.info.bytes = t.info.entries/2+entries, t.info.bytes/2+size
 	}
-	return dst, size, t.sweepAt == t.sweepEnd, nil
+	return dst, size, t.swept(), nil
+}
+
+// sweepDisk appends the next entries that the disk has, as they are now, until dst has reached a length.
+func (t *Table[V]) sweepDisk(dst []byte, until int) (out []byte, entries int, err error) {
+	p, from := t.store.copy.Parts[t.info.name], t.info.sweepKey
+	t.info.sweepKey = nil
+	fault := t.store.copy.walk(p, nil, from, false, func(key, stored []byte) bool {
+		if len(dst) >= until {
+			t.info.sweepKey = append([]byte{}, key...)
+			return false
+		}
+		schema, value, bad := p.split(stored)
+		if id := t.idOf(key); id != absent {
+			if !t.isLive(id) {
+				return true
+			}
+			dst, err = t.appendPut(dst, t.at(id))
+		} else if bad == nil && !t.info.foreign(schema) {
+			dst = appendBytes(appendKey(dst, key, 0), value)
+		} else if old := new(V); t.decode(p, stored, old) != nil {
+			err = diskFault(errCorrupt)
+		} else {
+			dst, err = t.appendPair(dst, key, old)
+		}
+		entries++
+		return err == nil
+	})
+	return dst, entries, cmp.Or(err, fault)
 }
 
 func (t *Table[V]) appendPut(dst []byte, e *entry[V]) ([]byte, error) {
 	e.flags |= logged
-	key := t.keyOf(e)
-	dst = append(append(binary.AppendUvarint(dst, uint64(len(key))<<1), key...), 0)
+	return t.appendPair(dst, t.keyOf(e), &e.value)
+}
+
+func (t *Table[V]) appendPair(dst, key []byte, value *V) ([]byte, error) {
+	dst = append(appendKey(dst, key, 0), 0)
 	at := len(dst)
-	dst, err := t.codec.Append(dst, &e.value)
+	dst, err := t.codec.Append(dst, value)
 	if err != nil {
 		return nil, err
 	}

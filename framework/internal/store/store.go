@@ -1,4 +1,4 @@
-// Package store keeps one task's state in memory, and writes and reads its changelog.
+// Package store keeps one task's state in memory and, past a budget, on a disk. It writes and reads its changelog.
 //
 // Invariants:
 //   - Every changelog entry is an absolute put or delete, so replaying more of the log than is needed does no harm.
@@ -21,15 +21,27 @@ type Store struct {
 
 	tables []table
 	opened map[string]bool
-	stored map[string]*stored // what a restore read, until its table is opened
+	stored map[string]*part // what a restore read, until its table is opened
 
 	tuple, spoiled            uint64
 	edits, editsBefore, clean uint64
 
 	trail
+
+	home     *Home
+	copy     *Copy // nil until it has spilled
+	spilling bool  // at the next seal
+	loads    int
+	diskKey  []byte
+	fault    error
 }
 
 type table interface {
+	keyed
+	IDs(yield func(uint32) bool)
+	appendValue(dst []byte, id uint32) ([]byte, error)
+	memory() int
+	evict(keepAll bool)
 	describe() *tableInfo
 	rollBack()
 	Len() int
@@ -42,11 +54,19 @@ type tableInfo struct {
 	fingerprint        uint64
 	declared           bool // the schema is in the log since the last sweep began
 	entries, bytes     int  // written lately, which gives the size of a usual entry
+
+	cold     int    // live entries that are on the disk alone
+	readers  []any  // a *avro.Codec[V] for each of the part's schemas that is not the table's own
+	sweepKey []byte // where a sweep of the disk goes on; nil if none is running
+}
+
+func (info *tableInfo) foreign(schema int) bool {
+	return schema < len(info.readers) && info.readers[schema] != nil
 }
 
 // New returns an empty store. No sweep starts while its log is shorter than floor bytes.
 func New(floor int) *Store {
-	return &Store{opened: map[string]bool{}, stored: map[string]*stored{}, tuple: 1, trail: trail{floor: floor}}
+	return &Store{opened: map[string]bool{}, stored: map[string]*part{}, tuple: 1, trail: trail{floor: floor}}
 }
 
 // Open returns the named table, with what the changelog held for it. The kind says how its keys are made, and must not change.
@@ -89,7 +109,7 @@ func (s *Store) Drop(name string) {
 func (s *Store) Orphans() []string {
 	var orphans []string
 	for _, name := range slices.Sorted(maps.Keys(s.stored)) {
-		if s.stored[name].empty() {
+		if s.stored[name].Live == 0 {
 			s.Drop(name)
 		} else {
 			orphans = append(orphans, name)
@@ -102,7 +122,7 @@ func (s *Store) Orphans() []string {
 func (s *Store) Reopen() { clear(s.opened) }
 
 // Dirty reports whether anything has changed since the last seal.
-func (s *Store) Dirty() bool { return s.edits != s.clean }
+func (s *Store) Dirty() bool { return s.edits != s.clean || s.spilling }
 
 // Begin marks the start of a tuple's edits, and returns a number that is new for each tuple.
 func (s *Store) Begin() uint64 {

@@ -9,8 +9,11 @@ import (
 // A Table is one named state: Go values by encoded key. It copies its keys, and its values' strings at the next seal.
 type Table[V any] struct {
 	hashTable[V]
+	info tableInfo
+	// Evicted is called when entries have left memory, and the rest have new ids.
+	Evicted func()
+
 	store *Store
-	info  tableInfo
 	codec *avro.Codec[V]
 	flat  bool
 	count int      // live entries
@@ -18,10 +21,9 @@ type Table[V any] struct {
 	// undo holds the values that the tuple numbered undoFor replaced.
 	undo    []previous[V]
 	undoFor uint64
-	order   *order[V]
+	order   *order
 	// The running sweep has yet to visit the ids from sweepAt to sweepEnd. Later ones were born after it began.
 	sweepAt, sweepEnd uint32
-	warmth            uint32 // keeps the compiler from dropping the loads that warm the cache
 }
 
 type previous[V any] struct {
@@ -36,8 +38,16 @@ func (t *Table[V]) Len() int { return t.count }
 // Get returns nil if the key has no value. The value must not be changed without a Set.
 func (t *Table[V]) Get(key []byte) *V {
 	id, e := t.find(key, maphash.Bytes(seed, key))
+	if e == nil && t.info.cold > 0 {
+		if stored := t.store.onDisk(&t.info, key); stored != nil {
+			return t.read(key, stored)
+		}
+	}
 	if e == nil || e.flags&live == 0 {
 		return nil
+	}
+	if e.flags&(reused|logged) == logged && t.store.copy != nil {
+		e.flags |= reused
 	}
 	return t.lend(id, e)
 }
@@ -54,27 +64,10 @@ func (t *Table[V]) lend(id uint32, e *entry[V]) *V {
 	return &e.value
 }
 
-// Edit returns the key's value for changing, adding a zero one if need be. The pointer is good until the next seal.
+// Edit returns the key's value for changing, adding a zero one if need be. The pointer is good until the tuple ends.
 func (t *Table[V]) Edit(key []byte) *V {
-	_, e, _ := t.edit(key)
-	return &e.value
-}
-
-// Insert adds a zero value unless the key has one, and returns the entry's id.
-func (t *Table[V]) Insert(key []byte) (id uint32, added bool) {
-	if id, e := t.find(key, maphash.Bytes(seed, key)); e != nil && e.flags&live != 0 {
-		return id, false
-	}
-	id, _, added = t.edit(key)
-	return id, added
-}
-
-func (t *Table[V]) edit(key []byte) (id uint32, e *entry[V], added bool) {
-	hash := maphash.Bytes(seed, key)
-	if id, e = t.find(key, hash); e == nil {
-		id, e = t.add(key, hash)
-	}
-	added = e.flags&live == 0
+	id, e := t.entryFor(key)
+	added := e.flags&live == 0
 	if !t.flat && !added && !t.store.Careful {
 		t.store.Spoil()
 	}
@@ -82,12 +75,44 @@ func (t *Table[V]) edit(key []byte) (id uint32, e *entry[V], added bool) {
 	if added {
 		t.setLive(id, e, true)
 	}
-	return id, e, added
+	return &e.value
+}
+
+// Insert adds a zero value unless the key has one, and returns the entry's id.
+func (t *Table[V]) Insert(key []byte) (id uint32, added bool) {
+	id, e := t.entryFor(key)
+	if e.flags&live != 0 {
+		return id, false
+	}
+	t.touch(id, e)
+	t.setLive(id, e, true)
+	return id, true
+}
+
+// entryFor finds the key's entry, or makes one that the caller must touch.
+func (t *Table[V]) entryFor(key []byte) (id uint32, e *entry[V]) {
+	hash := maphash.Bytes(seed, key)
+	if id, e = t.find(key, hash); e != nil {
+		if e.flags&logged != 0 {
+			e.flags |= reused
+		}
+		return id, e
+	}
+	if t.info.cold > 0 {
+		if id, e = t.fetch(key); e != nil {
+			return id, e
+		}
+	}
+	return t.add(key, hash)
 }
 
 // Delete removes the key's value, if it has one.
 func (t *Table[V]) Delete(key []byte) {
-	if id, e := t.find(key, maphash.Bytes(seed, key)); e != nil && e.flags&live != 0 {
+	id, e := t.find(key, maphash.Bytes(seed, key))
+	if e == nil && t.info.cold > 0 {
+		id, e = t.fetch(key)
+	}
+	if e != nil && e.flags&live != 0 {
 		t.touch(id, e)
 		t.setLive(id, e, false)
 	}
@@ -99,20 +124,6 @@ func (t *Table[V]) Key(id uint32) (key []byte, ok bool) {
 		return nil, false
 	}
 	return t.keyOf(t.at(id)), true
-}
-
-// IDs yields the id of every entry that has a value.
-func (t *Table[V]) IDs(yield func(uint32) bool) {
-	for id := range t.ids {
-		if t.at(id).flags&live != 0 && !yield(id) {
-			return
-		}
-	}
-}
-
-// Keys yields the key of every entry that has a value. Each is good until the next seal.
-func (t *Table[V]) Keys(yield func([]byte) bool) {
-	t.IDs(func(id uint32) bool { return yield(t.keyOf(t.at(id))) })
 }
 
 func (t *Table[V]) touch(id uint32, e *entry[V]) {
@@ -170,13 +181,14 @@ func (t *Table[V]) drain(see func(e *entry[V]) error) error {
 		if err := see(e); err != nil {
 			return err
 		}
-		if e.flags &^= dirty; e.flags&live == 0 {
+		// A deletion hides what the disk has until the next eviction.
+		if e.flags &^= dirty; e.flags&live == 0 && (e.flags&logged == 0 || t.store.copy == nil) {
 			t.remove(id)
 		}
 	}
 	clear(t.undo)
 	t.dirty, t.undo = t.dirty[:0], t.undo[:0]
-	if t.count == 0 && t.ids > 1<<16 {
+	if t.count == 0 && t.ids > 1<<16 && t.store.copy == nil {
 		t.hashTable, t.dirty, t.undo, t.sweepAt, t.sweepEnd = hashTable[V]{}, nil, nil, 0, 0
 	}
 	return nil

@@ -12,8 +12,8 @@ type Warmer interface {
 
 // Warm brings the entries of keys that are about to be used into the processor's cache. In a large table each look-up
 // waits for memory twice; here the waits of all the keys overlap.
-func (t *Table[V]) Warm(keys [][]byte) {
-	if t.ids < 1<<13 {
+func (h *hashTable[V]) Warm(keys [][]byte) {
+	if h.ids < 1<<13 {
 		return
 	}
 	var hashes [WarmBatch]uint64
@@ -21,26 +21,26 @@ func (t *Table[V]) Warm(keys [][]byte) {
 	for i, key := range keys {
 		hashes[i] = maphash.Bytes(seed, key)
 	}
-	mask, seen := uint32(len(t.slots)-1), uint32(0)
+	mask, seen := uint32(len(h.slots)-1), uint32(0)
 	for _, hash := range hashes[:len(keys)] {
-		seen += t.slots[uint32(hash)&mask]
+		seen += h.slots[uint32(hash)&mask]
 	}
 	for i, hash := range hashes[:len(keys)] {
-		for at := uint32(hash) & mask; t.slots[at] != 0; at = (at + 1) & mask {
-			if slot := t.slots[at]; slot&^mask == uint32(hash>>32)&^mask && slot != vacated {
+		for at := uint32(hash) & mask; h.slots[at] != 0; at = (at + 1) & mask {
+			if slot := h.slots[at]; slot&^mask == uint32(hash>>32)&^mask && slot != vacated {
 				ids[i] = slot&mask - 1
 				break
 			}
 		}
 	}
-	t.warmth += seen
-	t.warm(ids[:len(keys)])
+	h.warmth += seen
+	h.warm(ids[:len(keys)])
 }
 
-func (t *Table[V]) warm(ids []uint32) {
+func (h *hashTable[V]) warm(ids []uint32) {
 	seen := uint32(0)
 	for _, id := range ids {
-		seen += uint32(t.at(id).flags)
+		seen += uint32(h.at(id).flags)
 	}
-	t.warmth += seen
+	h.warmth += seen
 }

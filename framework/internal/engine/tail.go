@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/internal/store"
+)
+
+// A tail reads a task's changelog into a copy: to restore the task, or to be ready for it while it runs elsewhere.
+type tail struct {
+	exec     *Executor
+	index    int
+	copy     *store.Copy
+	feed     *feed
+	patience int64 // until when it waits for its disk
+
+	// While the task runs elsewhere.
+	warm    bool // it has been at the log's end
+	retryAt int64
+}
+
+const diskPatience = 5000 // milliseconds
+
+// HomeName names a task's copy on a runner's disk. A log that is made anew belongs to another deployment.
+func (env *Env) HomeName(component string, task int) string {
+	return fmt.Sprintf("%s%s.%d.%s", env.Names.Scope(), component, task, env.Deployment)
+}
+
+func (e *Executor) changelog(task int) log.Partition {
+	return log.Partition{Topic: e.env.Names.Changelog(e.def.Name), Index: int32(task)}
+}
+
+// open waits a while for a disk that is in use, which is quicker than doing without it.
+func (t *tail) open() bool {
+	e := t.exec
+	var home *store.Home
+	if e.env.Budget != nil {
+		// A spout works on a copy of all its state, so that stays in memory.
+		if home = (&store.Home{Budget: e.env.Budget}); e.def.Kind != plan.Spout {
+			home.Name = e.env.HomeName(e.def.Name, t.index)
+		}
+	}
+	if t.patience = cmp.Or(t.patience, e.now+diskPatience); home.Taken() && e.now < t.patience {
+		e.wakeAt(e.now + pollPeriod)
+		return false
+	}
+	t.copy, t.patience = store.NewCopy(home), 0
+	t.feed = newFeed(e.changelog(t.index), t.copy.Offset(), 0)
+	e.reader.add(t.feed)
+	return true
+}
+
+// close ends the reading. What is on the disk stays, unless the error tells against it.
+func (t *tail) close(err error) {
+	if t != nil && t.copy != nil {
+		t.exec.reader.remove(t.feed)
+		t.copy.CloseAfter(err)
+		t.copy, t.warm = nil, false
+	}
+}
+
+// step takes what has been fetched. After an error, the next step begins again.
+func (t *tail) step() (busy bool, err error) {
+	if t.copy == nil {
+		return t.open(), nil
+	}
+	if err = t.read(&busy); err == nil {
+		return busy, nil
+	}
+	if t.close(err); errors.Is(err, store.ErrStale) {
+		return true, nil
+	}
+	return true, err
+}
+
+func (t *tail) read(busy *bool) error {
+	f := t.feed
+	// A trim can overtake a reader, and a disk that was away.
+	if errors.Is(f.err, log.ErrOutOfRange) {
+		return store.ErrStale
+	} else if f.err != nil {
+		return f.lostInput()
+	}
+	for record := f.head(); record != nil; record = f.head() {
+		t.copy.Starts(f.start)
+		switch err := t.copy.Apply(record.Offset, record.Key, record.Value); {
+		case errors.Is(err, store.ErrDisk) || errors.Is(err, store.ErrStale):
+			return Mark(err, Wait)
+		case err != nil:
+			return fatalf("%s: %w", f.position(), err)
+		}
+		f.pop()
+		*busy = true
+	}
+	return nil
+}
+
+// finish hands the copy over as a store. It returns nil and no error if the reading must begin again.
+func (t *tail) finish() (*store.Store, *Checkpoint, error) {
+	t.copy.Starts(t.feed.start)
+	s, err := t.copy.Finish(t.exec.env.Limits.SweepFloor)
+	checkpoint := &Checkpoint{Latest: startMark.Watermark, Mark: startMark}
+	if data := t.copy.Checkpoint(); err == nil && data != nil {
+		if checkpoint, err = decodeCheckpoint(data); err == nil {
+			checkpoint.LogFrom = s.From()
+		}
+	}
+	if err == nil {
+		t.exec.reader.remove(t.feed)
+		t.copy = nil
+		return s, checkpoint, nil
+	}
+	if t.close(err); errors.Is(err, store.ErrStale) {
+		return nil, nil, nil
+	}
+	return nil, nil, fatalf("its changelog %s: %w", t.feed.Partition, err)
+}
+
+// follow keeps copies of these tasks, other than those that run here, and of no others.
+func (e *Executor) follow(tasks []int) {
+	for index, t := range e.tails {
+		if wanted := slices.Contains(tasks, index) && !e.stopping; !wanted {
+			t.close(nil)
+			e.tails[index] = nil
+		} else if t == nil && e.slots[index] == nil {
+			e.tails[index] = &tail{exec: e, index: index}
+		}
+	}
+}
+
+// stepTails moves the copies on, and tells the group which have caught up.
+func (e *Executor) stepTails() (busy bool) {
+	var warm []int
+	for index, t := range e.tails {
+		if t == nil {
+			continue
+		}
+		if e.now < t.retryAt {
+			e.wakeAt(t.retryAt)
+			continue
+		}
+		did, err := t.step()
+		if busy = busy || did; err != nil {
+			e.log.Warn("cannot keep a copy of a task's state", "task", index, "error", err)
+			t.retryAt = e.now + longestRetry/6
+		}
+		if t.copy == nil {
+			continue
+		}
+		t.feed.blocked = true // so that no commit waits for it
+		if t.warm = t.warm || t.feed.start >= 0 && !t.feed.behind(); t.warm {
+			warm = append(warm, index)
+		}
+	}
+	if !slices.Equal(warm, e.warm) {
+		e.warm = warm
+		e.conn.Warm(warm)
+	}
+	return busy
+}

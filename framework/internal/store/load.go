@@ -1,0 +1,68 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+)
+
+// smallTable is the most entries that a table on the disk has if it is read whole when it opens.
+const smallTable = 4096
+
+// load takes over a part. Ids and slots stay as they are, so this is one pass through memory in order.
+func (t *Table[V]) load(p *part) error {
+	if p.Kind != t.info.kind {
+		if p.Live == 0 {
+			return nil
+		}
+		return fmt.Errorf("it was stored as a %s and is now opened as a %s", p.Kind, t.info.kind)
+	}
+	t.info.readers = make([]any, len(p.Schemas))
+	for i, written := range p.Schemas {
+		if written.Schema != "" && written.Schema != t.info.schema {
+			codec, err := t.codec.Reading(written.Schema)
+			if err != nil {
+				return fmt.Errorf("its stored values cannot be read as the new type: %w", err)
+			}
+			t.info.readers[i] = codec
+		}
+	}
+	t.hashTable = hashTable[V]{slots: p.slots, used: p.used, ids: p.ids, free: p.free, long: p.long, freeLong: p.freeLong, longSize: p.longSize}
+	spilled := t.store.copy != nil
+	if spilled { // the part keeps its changes, for the next save
+		t.slots, t.free, t.freeLong, t.long = slices.Clone(p.slots), slices.Clone(p.free), slices.Clone(p.freeLong), nil
+		for _, key := range p.long {
+			t.long = append(t.long, slices.Clone(key))
+		}
+	}
+	for n, old := range p.pages {
+		page := make([]entry[V], len(old))
+		for i := range old {
+			from, e := &old[i], &page[i]
+			if e.key, e.size, e.flags = from.key, from.size, from.flags; e.flags != 0 {
+				e.flags |= logged
+			}
+			if stored := p.value(from); stored != nil {
+				if err := t.decode(p, stored, &e.value); err != nil {
+					return err
+				}
+				t.count++
+				t.info.bytes += len(p.keyOf(from)) + len(stored) + 1
+			}
+		}
+		if t.pages = append(t.pages, page); !spilled {
+			p.pages[n] = nil
+		}
+	}
+	if t.info.entries = t.count; spilled {
+		t.info.cold, t.count = p.Live-t.count, p.Live
+		// The sample gives the size of a usual entry, without which the log would look too large.
+		t.store.check(t.store.copy.walk(p, nil, nil, false, func(key, stored []byte) bool {
+			t.info.entries, t.info.bytes = t.info.entries+1, t.info.bytes+len(key)+len(stored)+1
+			return t.info.entries < 256
+		}))
+		if t.count <= smallTable {
+			t.Load(nil, 2*smallTable, func(uint32) {})
+		}
+	}
+	return nil
+}
