@@ -19,6 +19,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/plan"
 	"github.com/freshet-stream/freshet/framework/internal/secret"
 	"github.com/freshet-stream/freshet/framework/internal/store"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // Options are the runner's part in how a topology is run.
@@ -47,6 +48,7 @@ type Host struct {
 	latest   atomic.Pointer[Meta]
 	left     atomic.Pointer[string] // set at the end, to the error if there was one
 	ordered  chan struct{}          // has a value when the orders have changed
+	health   sync.Map               // the component of each executor's *kafka.Health
 	Board    *engine.Board
 	// standby is set if a newer plan was in use when it was deployed, and waiting once it stands by, to why it cannot take over.
 	standby bool
@@ -82,6 +84,11 @@ func (h *Host) Names() plan.Names { return h.names }
 
 // Ready returns nil if every task that this runner holds is running, and otherwise why not.
 func (h *Host) Ready() error {
+	for health, component := range h.health.Range {
+		if err := health.(*kafka.Health).Err(); err != nil {
+			return fmt.Errorf("%s: %s keeps losing its connection: %w", h.names.Topology, component, err)
+		}
+	}
 	if why := h.waiting.Load(); why != nil {
 		return *why
 	}
@@ -122,7 +129,9 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	changed, env := h.Board.Watch(), h.env(chores)
 	for _, def := range h.topology.Components {
 		for i := range h.executors(def) {
-			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component,
+			health := new(kafka.Health)
+			h.health.Store(health, def.Name)
+			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component, Health: health,
 				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord,
 				Stored: func(task int) bool { return env.Budget.Shelf.Has(env.HomeName(def.Name, task)) }, Standbys: env.Standbys, Log: h.log.With("component", def.Name)}))
 			executorsDone.Go(func() {
@@ -188,7 +197,7 @@ func (h *Host) env(ctx context.Context) *engine.Env {
 	for _, c := range h.topology.Plan.Components {
 		writes = append(writes, c.Writes...)
 	}
-	return &engine.Env{Topology: h.topology, Names: h.names, Deployment: h.meta.Deployment, Board: h.Board, Log: h.log, Now: time.Now,
+	return &engine.Env{Topology: h.topology, Names: h.names, Deployment: h.meta.Deployment, Board: h.Board, Log: h.log, Now: clock.Now,
 		MaxRecord: h.cluster.MaxRecords(ctx, writes...), Limits: engine.DefaultLimits(), GiveUp: h.options.Embedded && h.options.Submission == nil,
 		Budget: h.options.Budget, Standbys: h.options.Standbys, Redact: h.options.Secrets.Redact, Lineage: h.meta.Lineage,
 		Schema: func(fingerprint uint64) (string, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,8 @@ type Cluster struct {
 	admin   *kadm.Client
 	// txnV2 is set if the brokers add partitions to a transaction themselves, and change the epoch with each.
 	txnV2 bool
+	// started is in nanoseconds since 1970.
+	started int64
 }
 
 var codecs = map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(),
@@ -47,7 +50,7 @@ func Connect(ctx context.Context, config Config) (*Cluster, error) {
 	if _, ok := codecs[config.Compression]; !ok {
 		return nil, fmt.Errorf("compression %q: use none, snappy, lz4, zstd or gzip", config.Compression)
 	}
-	c := &Cluster{config: config, options: []kgo.Opt{
+	c := &Cluster{config: config, started: time.Now().UnixNano(), options: []kgo.Opt{
 		kgo.SeedBrokers(config.Brokers...), kgo.ClientID("freshet"), kgo.DisableClientMetrics(),
 		// The defaults are seconds, and a retriable produce error waits for both.
 		kgo.MetadataMinAge(20 * time.Millisecond),
@@ -76,11 +79,15 @@ func (c *Cluster) greet(ctx context.Context) error {
 	for cause := error(nil); ; time.Sleep(200 * time.Millisecond) {
 		// The addresses that brokers advertise may be wrong where the first one is right, so ask those.
 		_, err := c.admin.BrokerMetadata(ctx)
+		brokers := c.client.DiscoveredBrokers()
+		if err == nil && len(brokers) == 0 {
+			err = errors.New("the cluster lists no live broker")
+		}
 		if err == nil {
 			var versions *kmsg.ApiVersionsResponse
 			request := kmsg.NewPtrApiVersionsRequest()
 			request.ClientSoftwareName, request.ClientSoftwareVersion = "freshet", "1"
-			if versions, err = request.RequestWith(ctx, c.client.DiscoveredBrokers()[0]); err == nil {
+			if versions, err = request.RequestWith(ctx, brokers[rand.IntN(len(brokers))]); err == nil {
 				c.txnV2 = slices.ContainsFunc(versions.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
 					return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
 				})

@@ -2,14 +2,11 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -30,6 +27,7 @@ type Member struct {
 	Standbys  int
 	MaxRecord map[string]int
 	Log       *slog.Logger
+	Health    *Health
 	// Admit, if it is set, is asked once tasks have been assigned and before they are taken. An error loses the connection.
 	Admit func(context.Context) error
 }
@@ -43,6 +41,7 @@ type conn struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
+	lost   atomic.Bool
 
 	data    *kgo.Client
 	reading map[log.Partition]*readPoint
@@ -77,6 +76,7 @@ func (c *Cluster) Dialer(m Member) log.Dialer {
 			return nil, err
 		}
 		k.tasks.Go(k.commitLoop)
+		k.tasks.Go(k.reapLoop)
 		return k, nil
 	}
 }
@@ -107,6 +107,7 @@ func (k *conn) dataOptions() []kgo.Opt {
 			return 1_000_012
 		}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.KeepRetryableFetchErrors(), // or a corrupt log would be fetched for ever in silence
 		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(8 << 20), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
 	}
 }
@@ -116,32 +117,6 @@ func (k *conn) post(event log.Event) {
 	defer k.mu.Unlock() // so that no event is handled before it is announced
 	k.events = append(k.events, event)
 	k.notify(event.Kind)
-}
-
-// lose reports that the connection is of no more use.
-func (k *conn) lose(err error) {
-	if k.ctx.Err() != nil {
-		return
-	}
-	k.cancel()
-	switch {
-	case errors.Is(err, kerr.FencedInstanceID):
-		err = log.ErrIdentityTaken
-	case refused(err):
-		err = fmt.Errorf("%s: %w: %w", k.Component.Name, log.ErrRefused, err)
-	}
-	k.post(log.Event{Kind: log.Lost, Err: err})
-}
-
-func refused(err error) bool {
-	for _, final := range []error{kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed,
-		kerr.ClusterAuthorizationFailed, kerr.InvalidSessionTimeout, kerr.InvalidTransactionTimeout, kerr.InconsistentGroupProtocol,
-		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.UnsupportedVersion} {
-		if errors.Is(err, final) {
-			return true
-		}
-	}
-	return false
 }
 
 func (k *conn) Events() (events []log.Event) {

@@ -41,7 +41,7 @@ func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
 		if k.reading[p] != nil {
 			moved[p.Topic] = append(moved[p.Topic], p.Index)
 		}
-		if k.reading[p] = (&readPoint{offset, time.Now()}); add[p.Topic] == nil {
+		if k.reading[p] = (&readPoint{next: offset, since: time.Now()}); add[p.Topic] == nil {
 			add[p.Topic] = map[int32]kgo.Offset{}
 		}
 		if add[p.Topic][p.Index] = kgo.NewOffset().At(offset); offset == log.Earliest {
@@ -77,7 +77,7 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 			chunk.Records = slices.DeleteFunc(f.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() })
 			chunks = append(chunks, chunk)
 			if at := k.reading[p]; at != nil {
-				*at = readPoint{max(at.next, chunk.Next), time.Now()}
+				*at = readPoint{next: max(at.next, chunk.Next), since: time.Now()}
 			}
 		}
 		if f.Err != nil && !errors.Is(f.Err, context.Canceled) && !errors.Is(f.Err, context.DeadlineExceeded) {
@@ -89,12 +89,26 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 	return k.crossHollows(chunks)
 }
 
-// explain turns a fetch error into one for the partition's readers, or else gives up the connection.
+// miss counts a fetch that did not find the topic, and reports whether there have been too many for a broker that is just behind.
+func (at *readPoint) miss() bool {
+	if time.Since(at.missed) > 5*time.Second {
+		at.misses = 0
+	}
+	at.misses, at.missed = at.misses+1, time.Now()
+	return at.misses > 5
+}
+
+// explain turns a fetch error into one for the partition's readers, leaves it to the client to try again, or gives up the connection.
 func (k *conn) explain(p log.Partition, err error) (chunk log.Chunk, ok bool) {
 	loss, truncated := errors.AsType[*kgo.ErrDataLoss](err)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition):
+		if at := k.reading[p]; at == nil || !at.miss() {
+			return chunk, false
+		}
 		err = log.ErrGone // a client clings to a topic's old id, so only a new one could read a topic of that name
+	case kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):
+		return chunk, false
 	case truncated || errors.Is(err, kerr.OffsetOutOfRange):
 		ctx, cancel := context.WithTimeout(k.ctx, 10*time.Second)
 		defer cancel()

@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -22,13 +23,14 @@ import (
 // only once its assignment is known, and only if we were in each generation before it, where our claims kept our tasks from
 // being given away. Anything else loses the connection.
 type membership struct {
-	member  *kgo.Client
-	ready   chan struct{} // closed once member is set
-	session atomic.Pointer[session]
-	joined  int32 // the last generation, for the group's goroutine
-	rejoin  bool
-	follows []int
-	warm    atomic.Pointer[[]int]
+	member     *kgo.Client
+	ready      chan struct{} // closed once member is set
+	session    atomic.Pointer[session]
+	joined     int32 // the last generation, for the group's goroutine
+	rejoin     bool
+	follows    []int
+	warm       atomic.Pointer[[]int]
+	rebalanced chan struct{} // has a value when an executor may have left
 }
 
 type session struct {
@@ -40,6 +42,7 @@ func (k *conn) join() (err error) {
 	anchor := k.Names.Tasks()
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(k.Names.Group(k.Component.Name)), kgo.ConsumeTopics(anchor), kgo.Balancers(balancer{k}), kgo.DisableAutoCommit(),
+		kgo.ClientID(fmt.Sprint(memberClient, k.cluster.started)),
 		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeatInterval), kgo.WithHooks(groupErrors{k}),
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil // this client fetches nothing
@@ -53,7 +56,7 @@ func (k *conn) join() (err error) {
 	} else {
 		options = append(options, kgo.InstanceID(k.Instance))
 	}
-	k.ready = make(chan struct{})
+	k.ready, k.rebalanced = make(chan struct{}), make(chan struct{}, 1)
 	defer close(k.ready)
 	k.member, err = k.cluster.newClient(options...)
 	return err
@@ -104,8 +107,9 @@ func (k *conn) assigned(partitions []int32) {
 	if len(partitions) > 0 {
 		k.post(log.Event{Kind: log.Assigned, Tasks: tasksOf(partitions)})
 	}
-	if !k.cluster.config.Embedded && k.ctx.Err() == nil {
-		go k.reap()
+	select {
+	case k.rebalanced <- struct{}{}:
+	default:
 	}
 }
 
@@ -121,35 +125,52 @@ func (k *conn) revoked(partitions []int32) {
 	}
 }
 
+// reapLoop reaps after each rebalance. A rebalance often comes with a broker's failure, so it tries until the
+// transactions would have timed out anyway.
+func (k *conn) reapLoop() {
+	for !k.cluster.config.Embedded {
+		select {
+		case <-k.ctx.Done():
+			return
+		case <-k.rebalanced:
+		}
+		ctx, cancel := context.WithTimeout(k.ctx, transactionTimeout)
+		err := k.reap(ctx)
+		for err != nil && !refused(err) && pause(ctx, heartbeatInterval) {
+			err = k.reap(ctx)
+		}
+		if cancel(); err != nil && k.ctx.Err() == nil {
+			k.Log.Warn("a lost executor's transaction may hold up its readers until it times out", "error", err)
+		}
+	}
+}
+
 // reap ends the open transactions of executors that have left the group, which would otherwise block every reader
 // downstream, and our own restore, until they time out.
-func (k *conn) reap() {
-	ctx, cancel := context.WithTimeout(k.ctx, transactionTimeout)
-	defer cancel()
-	admin, group := k.cluster.admin, k.Names.Group(k.Component.Name)
-	open, err := admin.ListTransactions(ctx, nil, []string{"Ongoing"})
+func (k *conn) reap(ctx context.Context) error {
+	group := k.Names.Group(k.Component.Name)
+	open, failed := k.cluster.admin.ListTransactions(ctx, nil, []string{"Ongoing"}) // some brokers may have answered
+	members := sync.OnceValues(func() (map[string][]string, error) { return k.cluster.Members(ctx, group) })
 	for id := range open {
 		instance, ours := strings.CutPrefix(id, group+".")
 		if !ours || instance == k.Instance {
 			continue
 		}
-		var groups kadm.DescribedGroups
-		if groups, err = admin.DescribeGroups(ctx, group); err != nil || groups.Error() != nil {
-			break
+		present, err := members()
+		if err != nil {
+			return err
 		}
-		if slices.ContainsFunc(groups[group].Members, func(m kadm.DescribedGroupMember) bool { return m.InstanceID != nil && *m.InstanceID == instance }) {
+		if slices.Contains(present[group], instance) {
 			continue
 		}
-		var successor *kgo.Client
-		if successor, err = k.cluster.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout),
-			kgo.ConcurrentTransactionsBackoff(2*time.Millisecond)); err == nil {
+		successor, err := k.cluster.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond))
+		if err == nil {
 			_, _, err = successor.ProducerID(ctx)
 			successor.Close()
 		}
+		failed = errors.Join(failed, err)
 	}
-	if err != nil && k.ctx.Err() == nil {
-		k.Log.Warn("a lost executor's transaction may hold up its readers until it times out", "error", err)
-	}
+	return failed
 }
 
 // leave tells the group, which closing does not do for a member with an instance id.
@@ -163,7 +184,11 @@ func (k *conn) leave() {
 	request := kmsg.NewPtrLeaveGroupRequest()
 	request.Group = k.Names.Group(k.Component.Name)
 	request.Members = []kmsg.LeaveGroupRequestMember{{MemberID: s.member, InstanceID: &k.Instance}}
-	if _, err := request.RequestWith(ctx, k.cluster.client); err != nil {
+	response, err := request.RequestWith(ctx, k.cluster.client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode) // a member's own code only says that it is out already
+	}
+	if err != nil {
 		k.Log.Warn("could not leave the group: its tasks will move when the session times out", "error", err)
 	}
 }

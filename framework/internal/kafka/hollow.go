@@ -20,6 +20,9 @@ import (
 type readPoint struct {
 	next  int64
 	since time.Time
+	// How many fetches in a row have not found its topic, and when the last was.
+	misses int
+	missed time.Time
 }
 
 const hollowWait = 500 * time.Millisecond

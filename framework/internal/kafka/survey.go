@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // The timestamps that ListOffsets takes for a partition's ends.
@@ -25,7 +27,7 @@ const (
 // Survey describes the partitions that a source reads. Topics under prefix are ours, and no pattern selects them.
 // It is all or nothing, since a partition that is left out would be taken for deleted.
 func (c *Cluster) Survey(ctx context.Context, reads *plan.Topics, prefix string) (*log.Layout, error) {
-	layout, names := &log.Layout{At: time.Now()}, reads.Names
+	layout, names := &log.Layout{At: clock.Now()}, reads.Names
 	if reads.Pattern != "" {
 		names = nil
 	}
@@ -117,12 +119,13 @@ func (c *Cluster) listOffsets(ctx context.Context, partitions []log.Partition, t
 				}
 			}
 		}
-		if err != nil && !kerr.IsRetriable(err) || tries == 50 {
+		if len(found) == len(partitions) {
+			break
+		}
+		if err = cmp.Or(err, error(kerr.UnknownTopicOrPartition)); !kerr.IsRetriable(err) || tries == 50 {
 			return nil, fmt.Errorf("list offsets: %w", err)
 		}
-		if len(found) < len(partitions) {
-			time.Sleep(time.Duration(tries+1) * 5 * time.Millisecond)
-		}
+		time.Sleep(time.Duration(tries+1) * 5 * time.Millisecond)
 	}
 	return found, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A commit is: produce, flush, commit offsets as a group member, end. The order matters. The offsets are the fence, and
@@ -26,20 +27,18 @@ func (k *conn) commitLoop() {
 	if _, _, err := k.data.ProducerID(k.ctx); err != nil {
 		k.lose(fmt.Errorf("start a transactional producer: %w", err))
 	}
-	for {
+	for sound := time.After(soundAfter); k.ctx.Err() == nil; {
 		select {
 		case <-k.ctx.Done():
-			return
+		case <-sound:
+			if k.session.Load() == nil {
+				sound = time.After(soundAfter)
+			} else {
+				k.Health.note(nil)
+			}
 		case txn := <-k.txns:
 			if err := k.commit(txn); err != nil {
 				k.lose(err)
-				return
-			}
-			k.post(log.Event{Kind: log.Committed})
-			// Under the older protocol, an EndTxn that was sent twice could still arrive and end the next transaction.
-			if k.shaky.Load() && !k.cluster.txnV2 {
-				k.lose(errors.New("the end of a transaction had to be sent again"))
-				return
 			}
 		}
 	}
@@ -52,20 +51,42 @@ func (k *conn) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
 	}
 }
 
-func (k *conn) commit(txn *log.Txn) error {
+// A producer is who the brokers take a transaction to be from.
+type producer struct {
+	id    int64
+	epoch int16
+}
+
+// is reports whether the client is still that producer.
+func (k *conn) is(ctx context.Context, p producer) bool {
+	id, epoch, err := k.data.ProducerID(ctx)
+	return err == nil && p == producer{id, epoch}
+}
+
+func (k *conn) commit(txn *log.Txn) (err error) {
 	ctx, cancel := context.WithTimeout(k.ctx, transactionTimeout)
 	defer cancel()
-	if err := k.data.BeginTransaction(); err != nil {
+	var p producer
+	if p.id, p.epoch, err = k.data.ProducerID(ctx); err == nil {
+		err = k.data.BeginTransaction()
+	}
+	if err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
 	if err := k.produce(ctx, txn); err != nil {
 		return err
 	}
-	if err := k.fence(ctx, txn.Offsets); err != nil {
+	// A client that had started afresh meanwhile would have aborted the records. The fence then fails on the old epoch.
+	if err := k.fence(ctx, p, txn.Offsets); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
 	}
 	if err := k.data.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("end a transaction: %w", err)
+	}
+	k.post(log.Event{Kind: log.Committed})
+	// Under the older protocol the epoch stays, so an EndTxn that was sent twice could still arrive and end the next transaction.
+	if k.shaky.Swap(false) && k.is(ctx, p) {
+		return errors.New("the end of a transaction had to be sent again")
 	}
 	return nil
 }
@@ -84,11 +105,13 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 	first := map[int32]int64{}
 	landed := func(r *kgo.Record, err error) { // promises run one at a time, in order within a partition
 		if _, ok := first[r.Partition]; !ok {
-			first[r.Partition] = r.Offset
+			if first[r.Partition] = r.Offset; err == nil && r.Offset < 0 {
+				err = errors.New("the broker took the record for a repeat, and did not say where it is")
+			}
 		}
 		promise(r, err)
 	}
-	used, now := 0, time.Now().Truncate(time.Millisecond)
+	used, now := 0, clock.Wall().Truncate(time.Millisecond)
 	flush := func() {
 		if err := k.data.Flush(ctx); err != nil {
 			failure.CompareAndSwap(nil, new(fmt.Errorf("write a transaction's records: %w", err)))
@@ -136,14 +159,10 @@ func withCause(err error) error {
 }
 
 // fence commits the offsets in the transaction, which the broker lets only a current member of the group do.
-func (k *conn) fence(ctx context.Context, offsets map[log.Partition]int64) error {
-	id, epoch, err := k.data.ProducerID(ctx)
-	if err != nil {
-		return err
-	}
+func (k *conn) fence(ctx context.Context, p producer, offsets map[log.Partition]int64) error {
 	request := kmsg.NewPtrTxnOffsetCommitRequest()
 	request.TransactionalID, request.Group = k.Names.Transactional(k.Component.Name, k.Instance), k.Names.Group(k.Component.Name)
-	request.ProducerID, request.ProducerEpoch = id, epoch
+	request.ProducerID, request.ProducerEpoch = p.id, p.epoch
 	if !k.cluster.config.Embedded {
 		request.InstanceID = &k.Instance
 	}
@@ -157,7 +176,7 @@ func (k *conn) fence(ctx context.Context, offsets map[log.Partition]int64) error
 	}
 	if !k.cluster.txnV2 {
 		add := kmsg.NewPtrAddOffsetsToTxnRequest()
-		add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = request.TransactionalID, request.Group, id, epoch
+		add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = request.TransactionalID, request.Group, p.id, p.epoch
 		if err := retry(ctx, func() error {
 			response, err := add.RequestWith(ctx, k.data)
 			if err != nil {
@@ -192,7 +211,7 @@ func (k *conn) fence(ctx context.Context, offsets map[log.Partition]int64) error
 
 // retry repeats a request while the coordinator is busy or moving, or the group is between generations.
 func retry(ctx context.Context, request func() error) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for wait := time.Millisecond; ; wait = min(2*wait, 50*time.Millisecond) {
 		err := request()
 		code, _ := errors.AsType[*kerr.Error](err)
 		switch code {
@@ -201,11 +220,19 @@ func retry(ctx context.Context, request func() error) error {
 		default:
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause(ctx, wait) {
 			return err
-		case <-time.After(pause):
 		}
+	}
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 

@@ -1,0 +1,104 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/freshet-stream/freshet/framework/internal/log"
+)
+
+// What an error from Kafka leads to is decided here and in three more places:
+//   - retry sends a step of a commit again while its coordinator is busy or moving.
+//   - explain sorts the errors of a fetch.
+//   - reap and leave only save time, so they warn.
+//
+// Any other error, known or not, loses the connection: the executor joins again and restores, which is always safe.
+// If that keeps happening, its Health says so.
+
+// refusals are the errors that only a change of settings or rights would mend. They stop the topology.
+var refusals = []error{
+	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+	kerr.InvalidSessionTimeout, kerr.InvalidTransactionTimeout, kerr.InconsistentGroupProtocol, kerr.InvalidGroupID, kerr.InvalidTopicException,
+	kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp,
+	kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat, kerr.UnsupportedCompressionType,
+}
+
+func refused(err error) bool {
+	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
+}
+
+// lose reports that the connection is of no more use.
+func (k *conn) lose(err error) {
+	if k.ctx.Err() != nil || k.lost.Swap(true) {
+		return
+	}
+	k.cancel()
+	switch {
+	case errors.Is(err, kerr.FencedInstanceID) && k.superseded():
+		err = log.ErrIdentityTaken
+	case refused(err):
+		err = fmt.Errorf("%s: %w: %w", k.Component.Name, log.ErrRefused, err)
+	case k.Health.note(err) == lossesInARow:
+		k.Log.Error("an executor keeps losing its connection, so this runner is not ready", "error", err)
+	}
+	k.post(log.Event{Kind: log.Lost, Err: err})
+}
+
+// A group's member gives this prefix and then its process's start as its client id.
+const memberClient = "freshet-"
+
+// superseded reports whether a process that started after this one has our place in the group. So of two with one
+// identity just the older exits, and a request to join that arrives late, from this process or a dead one, stops nobody.
+func (k *conn) superseded() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), sessionTimeout)
+	defer cancel()
+	group := k.Names.Group(k.Component.Name)
+	groups, _ := k.cluster.admin.DescribeGroups(ctx, group) // a rival that is missed now will fence us again
+	for _, m := range groups[group].Members {
+		if started, err := strconv.ParseInt(strings.TrimPrefix(m.ClientID, memberClient), 10, 64); err == nil && instanceOf(m) == k.Instance {
+			return started > k.cluster.started
+		}
+	}
+	return false
+}
+
+// A Health follows one executor through its connections. Any goroutine may use it.
+type Health struct {
+	mu     sync.Mutex
+	losses int
+	cause  error
+}
+
+const (
+	lossesInARow = 3
+	// soundAfter is how long a connection must last to end a row of losses.
+	soundAfter = 5 * time.Second
+)
+
+// note counts a loss, or with nil a sound connection. It returns how many losses there have been in a row.
+func (h *Health) note(cause error) int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.losses, h.cause = h.losses+1, cause; cause == nil {
+		h.losses = 0
+	}
+	return h.losses
+}
+
+// Err returns the latest cause while the executor keeps losing its connection.
+func (h *Health) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.losses < lossesInARow {
+		return nil
+	}
+	return h.cause
+}
