@@ -8,6 +8,7 @@ import (
 
 // Bad marks an error as the fault of the tuple in hand. Its edits to state and its output are undone, it goes to the
 // dead-letter topic, and the task goes on. From a spout, the error is dead-lettered and the call's effects stand.
+// A timer, tick, watermark, silence or end of input is set aside as a tuple is; in a wake-up or BeforeCommit it is a plain error.
 // Like Temporary and Fatal, it returns nil for nil.
 func Bad(err error) error { return engine.Mark(err, engine.SetAside) }
 

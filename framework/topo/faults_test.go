@@ -124,3 +124,46 @@ func TestChainedBoltsDoNotSeeEachOthersChangesToATuple(t *testing.T) {
 	sim.Drain()
 	expect(t, topotest.Read[int](sim, "out"), 2, 2)
 }
+
+func TestABadSignalIsUndoneAndSetAside(t *testing.T) {
+	type tally = topo.Value[[]int]
+	spoil := func(seen *tally, out topo.Out[int]) error {
+		*seen.Edit() = append(seen.Get(), -1)
+		out.Emit(-1)
+		return topo.Bad(errors.New("spoilt"))
+	}
+	sim := simulate(t, func(b *topo.Builder) {
+		var seen *tally
+		in := kafka.Read(b, "in", topo.Topics{Names: []string{"in"}, Bounded: true}, format.Avro[int]()).Tasks(1)
+		bolt := topo.AddBolt(b, "bolt", func(t *topo.Task) (topo.BoltFunc[int, int], error) {
+			seen = topo.TaskValue[[]int](t, "seen")
+			return pass[int], nil
+		}, topo.Global(in))
+		topo.AddInput(bolt, topo.EndOfInput(), func(_ topo.BoltFunc[int, int], _ context.Context, _ topo.None, out topo.Out[int]) error {
+			return spoil(seen, out)
+		})
+		writeOut(bolt)
+	})
+	if sim.Drain(); !sim.Ended() || len(sim.Records("out")) > 0 || sim.StateEntries() > 0 ||
+		len(sim.DeadLetters()) != 1 || sim.DeadLetters()[0].Origin != "the end of input" {
+		t.Errorf("ended %t, with %d results, %d entries and letters %v", sim.Ended(), len(sim.Records("out")), sim.StateEntries(), sim.DeadLetters())
+	}
+
+	sim = simulate(t, func(b *topo.Builder) {
+		var seen *tally
+		bolt := topo.AddBolt(b, "bolt", func(t *topo.Task) (topo.BoltFunc[int, int], error) {
+			seen = topo.TaskValue[[]int](t, "seen")
+			return pass[int], nil
+		}, topo.Global(kafka.Read(b, "in", kafka.Topic("in"), format.Avro[int]()).Tasks(1)))
+		topo.AddInput(bolt, topo.Ticks(time.Second), func(_ topo.BoltFunc[int, int], _ context.Context, _ time.Time, out topo.Out[int]) error {
+			return spoil(seen, out)
+		})
+		writeOut(bolt)
+	})
+	for range 4 {
+		sim.Advance(time.Second)
+	}
+	if letters := sim.DeadLetters(); len(sim.Records("out")) > 0 || sim.StateEntries() > 0 || len(letters) == 0 || letters[0].Origin != "a tick" {
+		t.Errorf("%d results, %d entries and letters %v", len(sim.Records("out")), sim.StateEntries(), letters)
+	}
+}

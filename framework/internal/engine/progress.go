@@ -25,6 +25,22 @@ func (op *Op) callAll(hooks []func() error) {
 	}
 }
 
+// signal is hook for a call that can be bad, as a tuple can. A wake-up or a flush cannot, since the work that it was for would be left undone.
+func (t *Task) signal(op *Op, origin string, call func() error) {
+	if t.err != nil {
+		return
+	}
+	if t.hook(op, call); t.err != nil {
+		t.reject(nil, Letter{Origin: origin})
+	}
+}
+
+func (op *Op) signalAll(origin string, hooks []func() error) {
+	for _, call := range hooks {
+		op.task.signal(op, origin, call)
+	}
+}
+
 // runClock makes the calls that the wall clock, or another goroutine, has made due.
 func (op *Op) runClock() {
 	t, e := op.task, op.task.exec
@@ -42,7 +58,7 @@ func (op *Op) runClock() {
 		tick := &op.ticks[i]
 		if e.now >= tick.next && t.err == nil {
 			tick.next += (1 + (e.now-tick.next)/tick.period) * tick.period
-			t.hook(op, tick.call)
+			t.signal(op, "a tick", tick.call)
 		}
 		e.wakeAt(tick.next)
 	}
@@ -77,7 +93,7 @@ func (op *Op) advance(in frame.Mark) bool {
 	if done && op.watermark > op.announced {
 		op.announced = op.watermark
 		for _, call := range op.Watermark {
-			t.hook(op, func() error { return call(op.watermark) })
+			t.signal(op, "a watermark", func() error { return call(op.watermark) })
 		}
 		limit = min(limit, op.hold)
 	}
@@ -143,7 +159,7 @@ func (op *Op) runSilence(idle bool) {
 	}
 	if e.now >= op.nextSilence {
 		op.nextSilence = e.now + silencePeriod
-		op.callAll(op.Silence)
+		op.signalAll("a silence", op.Silence)
 	}
 	e.wakeAt(op.nextSilence)
 }
@@ -168,7 +184,7 @@ func (op *Op) finish() bool {
 		return false
 	}
 	if op.hold == frame.MaxTime {
-		op.callAll(op.End)
+		op.signalAll("the end of input", op.End)
 		op.endCalled, op.task.moved = true, true
 	}
 	return true
