@@ -132,23 +132,15 @@ func (f *Feed[T]) forget(before int64) {
 	}
 }
 
-// A place says how many items of which process's feed a task has emitted.
-type place struct {
-	Feed string
-	Next int64
-}
-
 // Spout returns a spout of the feed's rows. Call it from a constructor.
 func (f *Feed[T]) Spout(t *topo.Task) (topo.Spout[T], error) {
 	if t.Count() > 1 {
 		return nil, topo.Fatal(fmt.Errorf("it has %d tasks, and can have only one: shuffle its output to share the work", t.Count()))
 	}
-	at := topo.TaskValue[place](t, "place")
+	// Each process's feed has a count of its own, since the task may come back to one that never heard how its last commit ended.
+	emitted := topo.TaskMap[string, int64](t, "emitted")
 	return topo.SpoutFunc[T](func(ctx context.Context, out topo.Out[T]) error {
-		var from int64
-		if p := at.Get(); p.Feed == f.id {
-			from = p.Next
-		}
+		from := emitted.Get(f.id)
 		items, next, end := f.take(from)
 		for len(items) == 0 && end == nil {
 			select {
@@ -168,7 +160,7 @@ func (f *Feed[T]) Spout(t *topo.Task) (topo.Spout[T], error) {
 				out.Emit(it.row)
 			}
 		}
-		at.Set(place{f.id, next})
+		emitted.Set(f.id, next)
 		t.AfterCommit(func() { f.forget(next) })
 		return nil
 	}), nil
