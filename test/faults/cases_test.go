@@ -1,0 +1,203 @@
+//go:build linux
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// runCases runs the sabotages, and the smallest case of each fault that the product has had. None harms a broker.
+func runCases(t *testing.T, c *cluster) {
+	for _, test := range []struct {
+		name string
+		run  func(*testing.T, *cluster)
+	}{
+		{"sabotage: no fence", withoutTheFence},
+		{"sabotage: a checkpoint commits early", withEarlyCheckpoints},
+		{"sabotage: trimming comes too soon", withHastyTrimming},
+		{"endless losses turn a runner unready", endlessLosses},
+		{"a late join stops nobody", lateJoin},
+		{"a lost runner's transaction is ended after an error", reapAfterAnError},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			test.run(t, c)
+		})
+	}
+}
+
+// A sabotage is done by the proxy, so that a runner has no code for it. It makes Kafka see what a faulty runner would send.
+
+// sabotage runs a workload on two runners under a rule, and provokes them until the trial goes wrong.
+func sabotage(t *testing.T, c *cluster, workload string, rule func(*trial) rule, provoke func(*blow)) {
+	tr := newTrial(t, c, []string{workload})
+	tr.begin(2)
+	r := rule(tr)
+	for _, s := range tr.seats {
+		s.add(r)
+	}
+	defer tr.feed(20, 400*time.Millisecond)()
+	tr.await("the sabotage to be caught", func(ctx context.Context) error {
+		provoke(&blow{trial: tr, storm: ctx})
+		if err := tr.snapshot().check(tr.workloads); errors.Is(err, errWrong) {
+			tr.fail(err)
+		}
+		return errors.New("nothing is wrong")
+	})
+	err := context.Cause(tr.ctx)
+	if !errors.Is(err, errWrong) && (!errors.Is(err, errStopped) || !strings.Contains(err.Error(), "has lost offsets")) {
+		t.Fatal(err)
+	}
+	t.Log("caught:", err)
+}
+
+// withoutTheFence commits offsets as no member of the group, which the broker lets anyone do.
+func withoutTheFence(t *testing.T, c *cluster) {
+	mend, since := func() {}, time.Time{}
+	sabotage(t, c, "transfers", func(*trial) rule {
+		return on(kmsg.TxnOffsetCommit, func(c *call) {
+			editRequest(c, func(r *kmsg.TxnOffsetCommitRequest) { r.Generation, r.MemberID, r.InstanceID = -1, "", nil })
+		})
+	}, func(b *blow) {
+		// A stale runner can be stopped by luck, if its successor finds it in a transaction.
+		if time.Since(since) > 15*time.Second {
+			mend()
+			b.awaitSettled()
+			mend, since = b.seats[0].deafen(), time.Now()
+		}
+	})
+}
+
+// withEarlyCheckpoints makes what is written to a changelog count whether or not its transaction commits.
+func withEarlyCheckpoints(t *testing.T, c *cluster) {
+	sabotage(t, c, "groupings", func(tr *trial) rule {
+		changelogs, err := tr.topics(tr.ctx, tr.internal("g1.state."))
+		must(t, err)
+		return on(kmsg.Fetch, func(c *call) {
+			editAnswer(c, func(r *kmsg.FetchResponse) {
+				for _, topic := range r.Topics {
+					if slices.ContainsFunc(changelogs.Sorted(), func(d kadm.TopicDetail) bool { return d.ID == topic.TopicID }) {
+						for i := range topic.Partitions {
+							topic.Partitions[i].AbortedTransactions = nil
+						}
+					}
+				}
+			})
+		})
+	}, func(b *blow) {
+		b.strike(kmsg.TxnOffsetCommit, func(c *call) { refuse(c, kerr.UnknownServerError) }, b.seats...)
+		sleep(b.storm, time.Second)
+	})
+}
+
+// withHastyTrimming trims to the end of each partition, while its readers are slow.
+func withHastyTrimming(t *testing.T, c *cluster) {
+	sabotage(t, c, "count", func(tr *trial) rule {
+		tr.seats[0].add(on(kmsg.Fetch, func(*call) { time.Sleep(time.Second) }))
+		return on(kmsg.DeleteRecords, func(c *call) {
+			editRequest(c, func(r *kmsg.DeleteRecordsRequest) {
+				for _, topic := range r.Topics {
+					for i := range topic.Partitions {
+						topic.Partitions[i].Offset = -1
+					}
+				}
+			})
+		})
+	}, func(*blow) {})
+}
+
+func endlessLosses(t *testing.T, c *cluster) {
+	tr := newTrial(t, c, []string{"count"})
+	s := tr.seats[0]
+	s.web = loopback(freePorts(1)[0])
+	tr.begin(1)
+	awaitReadiness := func(want int, text string) {
+		tr.await(fmt.Sprint("status ", want), func(ctx context.Context) error {
+			if status, body, err := s.get(ctx, "/readyz"); status != want || !strings.Contains(body, text) {
+				return errors.Join(err, fmt.Errorf("it says %d %s", status, body))
+			}
+			return nil
+		})
+	}
+	for _, trouble := range []struct {
+		cause string
+		rule  rule
+	}{
+		{"crc", on(kmsg.Fetch, func(c *call) { editAnswer(c, func(r *kmsg.FetchResponse) { corrupt(r) }) })},
+		{"CORRUPT_MESSAGE", on(kmsg.Fetch, func(c *call) {
+			editAnswer(c, func(r *kmsg.FetchResponse) {
+				for _, topic := range r.Topics {
+					for i := range topic.Partitions {
+						topic.Partitions[i].ErrorCode = kerr.CorruptMessage.Code
+					}
+				}
+			})
+		})},
+		{"INVALID_COMMIT_OFFSET_SIZE", on(kmsg.TxnOffsetCommit, func(c *call) { refuse(c, kerr.InvalidCommitOffsetSize) })},
+	} {
+		mend := s.add(trouble.rule)
+		tr.send(20, plain)
+		awaitReadiness(http.StatusServiceUnavailable, trouble.cause)
+		mend()
+	}
+	awaitReadiness(http.StatusOK, "")
+	must(t, tr.verdict())
+}
+
+// lateJoin has a runner's first request to join arrive when its second has long succeeded. It looks like a rival's.
+func lateJoin(t *testing.T, c *cluster) {
+	tr := newTrial(t, c, []string{"count"})
+	var held atomic.Bool
+	release, arrived := make(chan struct{}), make(chan struct{})
+	tr.seats[0].add(on(kmsg.JoinGroup, func(c *call) {
+		if !held.Swap(true) {
+			c.hangUp()
+			<-release
+			c.send()
+			close(arrived)
+		}
+	}))
+	tr.begin(1)
+	tr.send(20, plain)
+	tr.drain()
+	close(release)
+	<-arrived
+	tr.send(20, plain)
+	must(t, tr.verdict())
+}
+
+func reapAfterAnError(t *testing.T, c *cluster) {
+	tr := newTrial(t, c, []string{"count"})
+	tr.begin(2)
+	victim, survivor := tr.seats[0], tr.seats[1]
+	stop := tr.feed(20, 400*time.Millisecond)
+	tr.await("a commit", func(ctx context.Context) error {
+		if !(&blow{trial: tr, storm: ctx}).strike(kmsg.TxnOffsetCommit, func(c *call) { victim.kill(); c.drop() }, victim) {
+			return errors.New("there has been none")
+		}
+		return nil
+	})
+	// Each executor's first few tries fail, and there is only one rebalance.
+	var tries atomic.Int64
+	survivor.add(on(kmsg.ListTransactions, func(c *call) {
+		if tries.Add(1) <= 12 {
+			c.answerWith(&kmsg.ListTransactionsResponse{ErrorCode: kerr.UnknownServerError.Code})
+		}
+	}))
+	stop()
+	if must(t, tr.verdict()); tries.Load() <= 12 {
+		t.Errorf("the survivor asked for open transactions %d times, and so left one to time out", tries.Load())
+	}
+}
