@@ -106,7 +106,7 @@ func weather(t *testing.T, c *cluster, seed, enough int, lanes []lane, workloads
 var pairs = [][]string{{"groupings", "transfers"}, {"time", "sinks"}, {"transfers", "time"}, {"groupings", "sinks"}, {"transfers", "sinks"}, {"groupings", "time"}}
 
 // frugal are the flags that put state on local disks.
-var frugal = []string{}
+var frugal = []string{"--state-memory=64KB", "--standbys=1"}
 
 func TestFaults(t *testing.T) {
 	for i, release := range strings.Split(*releases, ",") {
