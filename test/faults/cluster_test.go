@@ -120,7 +120,9 @@ func newCluster(t testing.TB, release string, size int, settings ...string) *clu
 		})
 	}
 	for _, n := range c.nodes {
-		<-n.exited
+		if <-n.exited; !n.ProcessState.Success() {
+			t.Fatal("a broker's folder could not be formatted")
+		}
 		must(t, c.start(n))
 	}
 	c.admin = kadm.NewClient(c.client(t))
@@ -144,7 +146,7 @@ func (c *cluster) java(n *node, args ...string) error {
 	defer log.Close()
 	cmd := exec.Command("java", append([]string{"-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true", "-cp", c.jars + "/*"}, args...)...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = n.dir, log, log
 	started, err := spawn(cmd)
 	if err == nil {
 		n.child = started
