@@ -21,8 +21,8 @@ import (
 )
 
 func (c *cli) planCommand() *cobra.Command {
-	cmd := c.command("plan NAME", "Show a topology's components and edges, and the topics, groups and ACLs that it needs", "It needs no broker.", 1, 1,
-		"plan wordcount", "plan wordcount --format mermaid", "plan totals --precreated --json")
+	cmd := c.command("plan NAME", "Show a topology's components and edges, and the topics, groups and ACLs that it needs", "It needs no broker, except that --diff compares with what is stored, and exits 2 if a runner would be refused.", 1, 1,
+		"plan wordcount", "plan wordcount --format mermaid", "plan totals --precreated --json", "plan totals --diff")
 	c.takesTopology(cmd)
 	c.learn(cmd.Flags())
 	formats := map[string]func(*ops.Needs){"text": c.printPlan, "mermaid": c.printMermaid, "dot": c.printDOT}
@@ -30,7 +30,9 @@ func (c *cli) planCommand() *cobra.Command {
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(slices.Sorted(maps.Keys(formats)), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	generation := cmd.Flags().Int("generation", 1, "the generation to name topics for; each reset, and each new run of a finished job, starts the next")
 	precreated := cmd.Flags().Bool("precreated", false, "leave out the ACLs for making topics, since an administrator will")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	diff := cmd.Flags().Bool("diff", false, "show instead what an upgrade to this program would change, and what it would lose")
+	cmd.MarkFlagsMutuallyExclusive("diff", "format")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if formats[*format] == nil {
 			return fmt.Errorf("format %q: use text, mermaid or dot", *format)
 		}
@@ -44,6 +46,9 @@ func (c *cli) planCommand() *cobra.Command {
 		built, _, err := build(chosen.Topology, c.Settings, c.ambient, c.Tasks, placehold(c.keeper()))
 		if err != nil {
 			return err
+		}
+		if *diff {
+			return c.diff(cmd.Context(), built)
 		}
 		needs := ops.NeedsOf(built.Plan, plan.Names{Prefix: c.Prefix, Topology: chosen.Name, Generation: *generation}, *precreated)
 		c.show(needs, func() { formats[*format](needs) })

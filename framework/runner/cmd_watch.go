@@ -91,6 +91,8 @@ func (c *cli) printStatus(v *ops.View, verbose bool) {
 			state = "silent"
 		} else if !r.Live {
 			state = "failed"
+		} else if r.Standby {
+			state = "standing by"
 		}
 		runners = append(runners, []any{r.ID, state, r.Tasks, max(v.At.Sub(r.Heard), 0).Round(time.Second).String() + " ago"})
 	}

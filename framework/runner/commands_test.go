@@ -56,7 +56,7 @@ func (p pickyBolt) Execute(_ context.Context, text string, out topo.Out[string])
 func expect(t *testing.T, line string, code int, texts ...string) string {
 	t.Helper()
 	var out strings.Builder
-	got := Program{Topologies: []*topo.Topology{picky}}.execute(t.Context(), strings.Fields(line), strings.NewReader("no\n"), &out, &out)
+	got := Program{Topologies: []*topo.Topology{picky, stock}}.execute(t.Context(), strings.Fields(line), strings.NewReader("no\n"), &out, &out)
 	for _, text := range texts {
 		if !strings.Contains(out.String(), text) {
 			t.Errorf("%s: %q is not in:\n%s", line, text, &out)

@@ -78,8 +78,8 @@ func (c *cli) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Run", []*cobra.Command{c.runCommand(), c.serveCommand(), c.submitCommand()}},
-		{"Watch", []*cobra.Command{c.listCommand(), c.statusCommand(), c.tailCommand(), c.dlqCommand()}},
-		{"Steer", []*cobra.Command{c.pauseCommand(), c.resumeCommand(), c.skipCommand(), c.killCommand(), c.resetCommand(), c.deleteCommand()}},
+		{"Watch", []*cobra.Command{c.listCommand(), c.statusCommand(), c.tailCommand(), c.stateCommand(), c.dlqCommand()}},
+		{"Steer", []*cobra.Command{c.pauseCommand(), c.resumeCommand(), c.skipCommand(), c.killCommand(), c.giveUpCommand(), c.resetCommand(), c.deleteCommand()}},
 		{"Prepare", []*cobra.Command{c.newCommand(), c.planCommand(), c.doctorCommand(), c.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
@@ -173,7 +173,7 @@ func stored(cmd *cobra.Command, client *ops.Client, args []string) (names []stri
 		return nil
 	}
 	switch cmd.Name() {
-	case "skip":
+	case "skip", "state", "give-up":
 		for _, component := range v.Components {
 			names = append(names, component.Name)
 		}

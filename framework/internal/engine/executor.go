@@ -48,6 +48,7 @@ type Executor struct {
 	batchLimit int
 	turn       int
 	bell
+	inquiries inquiries
 
 	redialAt, nextWarning int64
 	losses                int
@@ -98,6 +99,7 @@ func (e *Executor) Work(budget int) (calls int, busy bool) {
 		e.wakeAt(e.redialAt)
 		return 0, busy
 	}
+	e.answer()
 	busy = e.stepTails() || busy
 	for range e.slots {
 		e.turn = (e.turn + 1) % len(e.slots)
@@ -254,4 +256,6 @@ func (e *Executor) Stopped() bool {
 
 // Close drops whatever is not committed. With leave, it tells the group, unless others would take longer to restore its
 // tasks than it takes to restart.
-func (e *Executor) Close(leave bool) { e.disconnect(leave && (!e.heavy || e.env.Standbys > 0)) }
+func (e *Executor) Close(leave bool) {
+	e.disconnect(leave && (!e.heavy || e.env.Standbys > 0 || e.env.Board.Orders().Replaced))
+}

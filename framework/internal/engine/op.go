@@ -260,7 +260,11 @@ func OpenTable[V any](op *Op, name, kind string, codec *avro.Codec[V]) *store.Ta
 		op.Fail(fatalf("state %q is opened after its constructor has returned", name))
 		return store.Scratch[V]()
 	}
+	stored := op.task.store.StoredSchema(op.stateName(name))
 	table, err := store.Open(op.task.store, op.stateName(name), kind, codec)
+	if err == nil {
+		err = op.keepsFields(op.stateName(name), stored, codec.Schema())
+	}
 	if err != nil {
 		op.Fail(Mark(err, StopWhole))
 		return store.Scratch[V]()

@@ -15,6 +15,8 @@ type Orders struct {
 	Paused bool
 	// Draining, with Paused, also holds ticks and wall-clock timers, and lets no task delay a commit.
 	Draining bool
+	// Replaced is set once another plan has taken effect, so that no task waits for this runner to come back.
+	Replaced bool
 	Skips    []Skip
 }
 

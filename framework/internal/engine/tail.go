@@ -28,7 +28,7 @@ const diskPatience = 5000 // milliseconds
 
 // HomeName names a task's copy on a runner's disk. A log that is made anew belongs to another deployment.
 func (env *Env) HomeName(component string, task int) string {
-	return fmt.Sprintf("%s%s.%d.%s", env.Names.Scope(), component, task, env.Deployment)
+	return fmt.Sprintf("%s.%d.%s", env.Names.Group(component), task, env.Deployment)
 }
 
 func (e *Executor) changelog(task int) log.Partition {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -32,6 +33,18 @@ func (t *Task) catchUp() error {
 		}
 	}
 	t.moved = true
+	return nil
+}
+
+// keepsFields guards state that is not in the plan, where nothing tells older code from code that drops a field on purpose.
+func (op *Op) keepsFields(table, stored, schema string) error {
+	if stored == "" || stored == schema || slices.ContainsFunc(op.Component().States, func(s plan.State) bool { return s.Name == table }) {
+		return nil
+	}
+	if lost := plan.LostFields(stored, schema); len(lost) > 0 {
+		return fmt.Errorf("state %q has fields that this code would strip (%s): run the newer code or, to drop them on purpose, allow Node.Rehearse",
+			table, strings.Join(lost, ", "))
+	}
 	return nil
 }
 

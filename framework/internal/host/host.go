@@ -127,6 +127,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	choresDone.Go(func() { h.retire(chores) })
 
 	changed, env := h.Board.Watch(), h.env(chores)
+	var executors []*engine.Executor
 	for _, def := range h.topology.Components {
 		for i := range h.executors(def) {
 			health := new(kafka.Health)
@@ -134,6 +135,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component, Health: health,
 				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord,
 				Stored: func(task int) bool { return env.Budget.Shelf.Has(env.HomeName(def.Name, task)) }, Standbys: env.Standbys, Log: h.log.With("component", def.Name)}))
+			executors = append(executors, executor)
 			executorsDone.Go(func() {
 				if err := executor.Run(running); err != nil {
 					stop(failure{err})
@@ -141,6 +143,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 			})
 		}
 	}
+	choresDone.Go(func() { h.answer(chores, executors) })
 	h.log.Info("running", "runner", h.options.Runner, "generation", h.names.Generation)
 	for running.Err() == nil {
 		select {

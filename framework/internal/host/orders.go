@@ -111,7 +111,7 @@ func (h *Host) adopt(m *Meta) {
 	if old := h.latest.Swap(m); old != nil && old.Paused != m.Paused && m.Killed == nil {
 		h.log.Info("the operator's orders have changed", "paused", m.Paused)
 	}
-	h.Board.SetOrders(&engine.Orders{Paused: m.Paused || m.Killed != nil, Skips: m.Skips})
+	h.Board.SetOrders(&engine.Orders{Paused: m.Paused || m.Killed != nil, Replaced: h.replacedIn(m), Skips: m.Skips})
 	ring(h.ordered)
 }
 
@@ -129,10 +129,9 @@ func (h *Host) obey(ctx context.Context, stop context.CancelCauseFunc) {
 			}
 			return
 		}
-		if h.replacedIn(m) {
+		if h.adopt(m); h.replacedIn(m) {
 			stop(engine.ErrOutdated)
 		}
-		h.adopt(m)
 		if endDrain(); m.Killed != nil {
 			var draining context.Context
 			draining, endDrain = context.WithCancel(ctx)

@@ -24,19 +24,23 @@ type Client struct {
 	mu      sync.Mutex
 	watches map[string]*watch
 	roster  *roster
+	copies  copies
 }
 
 var _ API = (*Client)(nil)
 
 // New returns a client, which asks nothing of the cluster until it is used.
 func New(cluster *kafka.Cluster, prefix string) *Client {
-	c := &Client{cluster: cluster, prefix: prefix, watches: map[string]*watch{}}
+	c := &Client{cluster: cluster, prefix: prefix, watches: map[string]*watch{}, copies: copies{turn: make(chan struct{}, 1)}}
 	c.ctx, c.close = context.WithCancel(context.Background())
 	return c
 }
 
 // Close ends the client's reading. The cluster stays open.
-func (c *Client) Close() { c.close() }
+func (c *Client) Close() {
+	c.close()
+	c.copies.expire(nil)
+}
 
 // patience bounds one question to the cluster.
 const patience = 20 * time.Second

@@ -56,7 +56,7 @@ func NeedsOf(p *plan.Plan, names plan.Names, precreated bool) *Needs {
 			n.ACLs = append(n.ACLs, ACL{resource, name, prefixed, operations, why})
 		}
 	}
-	allow("topic", names.Root(), true, "edges, state and status; Delete trims them", "Read", "Write", "Delete", "DescribeConfigs", "Create", "Alter")
+	allow("topic", names.Root(), true, "edges, state, status and queries; Delete trims them", "Read", "Write", "Delete", "DescribeConfigs", "Create", "Alter")
 	allow("group", names.Root(), true, "sharing tasks; Delete is for reset and delete", "Read", "Delete")
 	allow("transactional-id", names.Root(), true, "commits", "Write")
 	allow("topic", names.Runners(), false, "serve and submit", "Read", "Write", "DescribeConfigs", "Create")

@@ -20,6 +20,10 @@ type API interface {
 	Tail(ctx context.Context, topology string, q TailQuery, see func(Tuple) bool) error
 	// Letters returns dead letters, oldest first.
 	Letters(ctx context.Context, topology string, q LetterQuery) ([]Letter, error)
+	// States lists the states that can be queried.
+	States(ctx context.Context, topology string) ([]StateInfo, error)
+	// State returns a page of committed state.
+	State(ctx context.Context, topology string, q StateQuery) (*StatePage, error)
 	// Pause stops the spouts and sources. The rest goes on with what they have sent.
 	Pause(ctx context.Context, topology string) error
 	// Resume undoes Pause.

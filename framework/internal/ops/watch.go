@@ -71,9 +71,10 @@ func (c *Client) servers(ctx context.Context) ([]host.Presence, error) {
 // A watch follows one topology's status. It ends when the meta topic changes, which is seldom.
 type watch struct {
 	lease
-	names plan.Names
-	meta  *host.Meta
-	board *engine.Board
+	names   plan.Names
+	meta    *host.Meta
+	board   *engine.Board
+	answers answers
 
 	mu      sync.Mutex
 	runners map[string]Runner

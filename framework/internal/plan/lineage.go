@@ -80,7 +80,7 @@ func (l *Lineage) Conflicts(current, next *Plan) []Conflict {
 		found = append(found, current.stripped(next, found)...)
 	}
 	for i, c := range found {
-		found[i].GivenUp = slices.Contains(l.GivenUp, c.Part)
+		found[i].GivenUp = slices.Contains(l.GivenUp, c.Part) || slices.Contains(l.GivenUp, c.Component)
 	}
 	return found
 }
@@ -93,7 +93,7 @@ func (p *Plan) stripped(next *Plan, known []Conflict) (found []Conflict) {
 			if c == nil || c.state(was.Name) == nil || slices.ContainsFunc(known, func(k Conflict) bool { return k.Part == part || k.Part == old.Name }) {
 				continue
 			}
-			if lost := lostFields(was.Schema, c.state(was.Name).Schema); len(lost) > 0 {
+			if lost := LostFields(was.Schema, c.state(was.Name).Schema); len(lost) > 0 {
 				found = append(found, Conflict{Part: part, Component: old.Name,
 					What: fmt.Sprintf("state %s of %s has fields that this older code would strip: %s", was.Name, old.Name, strings.Join(lost, ", "))})
 			}

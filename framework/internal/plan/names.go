@@ -46,6 +46,9 @@ func (n Names) Dead() string { return n.Root() + "dead" }
 // Status is the topic on which runners report their tasks.
 func (n Names) Status() string { return n.Scope() + "status" }
 
+// Queries is the topic on which runners are asked about their state, and answer.
+func (n Names) Queries() string { return n.Scope() + "queries" }
+
 // Tasks is a topic that stays empty: its partition i stands for task i in a group's assignment and offsets.
 func (n Names) Tasks() string { return n.Scope() + "tasks" }
 
@@ -100,10 +103,10 @@ type Topic struct {
 	Partitions int
 }
 
-// Topics lists the topics of a generation that hold its tuples, state and status.
+// Topics lists the topics of a generation that hold its tuples, state, status and queries.
 func (p *Plan) Topics(n Names) []Topic {
 	n = n.For(p)
-	topics, most := []Topic{{n.Status(), 1}}, 1
+	topics, most := []Topic{{n.Status(), 1}, {n.Queries(), 1}}, 1
 	for _, c := range p.Components {
 		topics = append(topics, Topic{n.Changelog(c.Name), c.Tasks})
 		most = max(most, c.Tasks)

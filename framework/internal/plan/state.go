@@ -43,8 +43,8 @@ func stateOf(table string) string {
 // wipes reports whether a table is among those of a state or of an operator.
 func wipes(tables, table string) bool { return tables == stateOf(table) || tables == operatorOf(table) }
 
-// lostFields lists the fields that values lose when they are read under another schema and written again.
-func lostFields(was, is string) []string {
+// LostFields lists the fields that values lose when they are read under another schema and written again.
+func LostFields(was, is string) []string {
 	kept := fieldsOf(is)
 	return slices.DeleteFunc(fieldsOf(was), func(path string) bool {
 		return slices.ContainsFunc(kept, func(other string) bool {

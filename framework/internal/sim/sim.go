@@ -240,6 +240,13 @@ func (c *Cluster) Drain() {
 	}
 }
 
+// Ask puts a question to every executor.
+func (c *Cluster) Ask(q engine.Question, reply func(*engine.Answer)) {
+	for _, x := range c.executors() {
+		x.Ask(q, reply)
+	}
+}
+
 // Err returns the error that stopped the topology, if one did.
 func (c *Cluster) Err() error { return c.err }
 

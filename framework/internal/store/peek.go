@@ -40,6 +40,14 @@ func (c *Copy) Tables() (tables []TableInfo) {
 	return tables
 }
 
+// StoredSchema is the latest schema of a table that has entries and is yet to be opened, and otherwise empty.
+func (s *Store) StoredSchema(name string) string {
+	if p := s.stored[name]; p != nil && p.Live > 0 && len(p.Schemas) > 0 {
+		return p.Schemas[len(p.Schemas)-1].Schema
+	}
+	return ""
+}
+
 // first returns the ids of a scan's first entries in memory. It takes one pass, and leaves no index to keep up.
 func first(t keyed, ids iter.Seq[uint32], over scan, limit int) (found []uint32) {
 	if id := t.idOf(over.from); limit == 1 && id != absent && t.isLive(id) && bytes.HasPrefix(over.from, over.prefix) {

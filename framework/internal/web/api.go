@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,6 +39,8 @@ func (a api) routes() http.Handler {
 		"GET " + topology + "/history": a.history,
 		"GET " + topology + "/tuples":  a.tuples,
 		"GET " + topology + "/letters": a.letters,
+		"GET " + topology + "/states":  func(r *request) (any, error) { return a.ops.States(r.ctx, r.topology) },
+		"GET " + topology + "/state":   a.state,
 		"POST " + topology + "/pause":  func(r *request) (any, error) { return struct{}{}, a.ops.Pause(r.ctx, r.topology) },
 		"POST " + topology + "/resume": func(r *request) (any, error) { return struct{}{}, a.ops.Resume(r.ctx, r.topology) },
 		"POST " + topology + "/kill":   a.kill,
@@ -83,6 +86,23 @@ func (a api) letters(r *request) (any, error) {
 	return append([]ops.Letter{}, letters...), err
 }
 
+func (a api) state(r *request) (any, error) {
+	limit, err := r.number("limit", usualItems, 1, mostItems)
+	if err != nil {
+		return nil, err
+	}
+	q := ops.StateQuery{Component: r.query("component"), State: r.query("state"), After: r.query("after"), Limit: int(limit)}
+	if r.has("key") { // the empty string is a key too
+		q.Key = new(r.query("key"))
+	}
+	if r.has("keyBytes") {
+		if q.KeyBytes, err = base64.StdEncoding.DecodeString(r.query("keyBytes")); err != nil || q.Key != nil {
+			return nil, &statusError{http.StatusBadRequest, "give keyBytes in base64, and without key"}
+		}
+	}
+	return a.ops.State(r.ctx, r.topology, q)
+}
+
 func (a api) kill(r *request) (any, error) {
 	drain, err := r.number("drain", usualDrain, 0, drainLimit)
 	if err != nil {
@@ -103,6 +123,7 @@ type request struct {
 	ctx      context.Context
 	topology string
 	query    func(name string) string
+	has      func(name string) bool
 }
 
 // number reads a parameter. One whose fallback is out of range is required.
@@ -126,7 +147,7 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	answer, err := e(&request{ctx, topology, r.URL.Query().Get})
+	answer, err := e(&request{ctx, topology, r.URL.Query().Get, r.URL.Query().Has})
 	if err != nil {
 		fail(w, err)
 		return

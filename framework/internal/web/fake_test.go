@@ -76,6 +76,21 @@ func (f *fake) Tail(_ context.Context, _ string, _ ops.TailQuery, see func(ops.T
 	return nil
 }
 
+func (f *fake) States(context.Context, string) ([]ops.StateInfo, error) {
+	return []ops.StateInfo{{Component: "price", Name: "rates", Kind: "map from ordered long keyed by string"}}, nil
+}
+
+// State has two pages, whose entries show what was asked.
+func (f *fake) State(ctx context.Context, name string, q ops.StateQuery) (*ops.StatePage, error) {
+	states, err := f.States(ctx, name)
+	key, _ := json.Marshal([]any{q.Component, q.State, q.Key, q.KeyBytes, q.After})
+	page := &ops.StatePage{StateInfo: states[0], Entries: []ops.StateEntry{{Key: key, Subkey: []byte("7"), Value: payload().Value}}}
+	if q.After == "" {
+		page.Next = "second"
+	}
+	return page, err
+}
+
 func (f *fake) Letters(context.Context, string, ops.LetterQuery) ([]ops.Letter, error) {
 	return []ops.Letter{{ID: 4, At: start, Component: "read", Origin: "orders partition 1, offset 77", Cause: "not JSON: " + markup, Payload: payload()}}, nil
 }

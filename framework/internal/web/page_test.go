@@ -80,6 +80,11 @@ func testFailure(t *testing.T, browser *rod.Browser) {
 	p.see("#letters", "not JSON: "+markup, "key "+markup, `"id":9007199254740993`)
 	p.click("#samples button")
 	p.see("#samples", `"id":9007199254740993`, "offset 9")
+	p.MustElement("#state input").MustInput("eur")
+	p.click("#state form button")
+	p.see("#state", "price: rates", `["price","rates","eur",null,""]`, `"id":9007199254740993`, "<img id=")
+	p.click("#next")
+	p.see("#state", `"eur",null,"second"]`)
 	p.click(`.node[data-name="price"]`)
 	p.see("#tasks", "Tasks of price", "failing", "runner-b")
 	if p.MustHas("#made") {

@@ -14,6 +14,7 @@ import (
 const orders = "/api/v1/topologies/orders"
 
 var privateRequests = []string{"GET /api/v1/cluster", "GET " + orders, "GET " + orders + "/history", "GET " + orders + "/tuples?of=x", "GET " + orders + "/letters",
+	"GET " + orders + "/states", "GET " + orders + "/state?component=price",
 	"POST " + orders + "/pause", "POST " + orders + "/resume", "POST " + orders + "/kill", "POST " + orders + "/skip?component=price&task=2", "GET /debug/pprof/heap"}
 
 func TestWhoIsAnswered(t *testing.T) {
@@ -83,6 +84,12 @@ func TestAnswers(t *testing.T) {
 	}{
 		{"GET " + orders, 200, `"state":"failing"`},
 		{"GET " + orders + "/tuples?of=x&last=2", 200, `"offset":1,`},
+		{"GET " + orders + "/states", 200, `"name":"rates"`},
+		{"GET " + orders + "/state?component=c&state=s&after=x", 200, `"key":["c","s",null,null,"x"]`},
+		{"GET " + orders + "/state?component=c&key=", 200, `"key":["c","","",null,""]`},
+		{"GET " + orders + "/state?component=c&keyBytes=AQ%3D%3D", 200, `"key":["c","",null,"AQ==",""]`},
+		{"GET " + orders + "/state?component=c&keyBytes=!", 400, "base64"},
+		{"GET " + orders + "/state?component=c&limit=1001", 400, "from 1 to 1000"},
 		{"GET " + orders + "/tuples?of=x&last=1001", 400, "from 1 to 1000"},
 		{"GET " + orders + "/letters?last=many", 400, "whole number"},
 		{"GET /api/v1/topologies/none", 404, "not found"},

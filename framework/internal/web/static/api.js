@@ -21,7 +21,7 @@ export async function call(path, query = {}, method = 'GET') {
     throw new Error('This runner does not answer. Any other runner’s page shows the same cluster.');
   }
   if (response.headers.get('Content-Type') !== 'application/json') throw new Error(`The answer was HTTP ${response.status}, and not the runner’s.`);
-  const answer = JSON.parse(text, /\/(tuples|letters)$/.test(path) ? exact : undefined);
+  const answer = JSON.parse(text, /\/(tuples|letters|state)$/.test(path) ? exact : undefined);
   if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
   return answer;
 }

@@ -60,7 +60,7 @@ export function Runners({ view }) {
       ${view.runners.map((r) => html`
         <div class="entry" key=${r.id}>
           <p class="row">
-            <b>${r.id}</b><${Badge} word=${r.error ? 'failed' : r.live ? 'live' : r.stale ? 'stale' : 'left'} />
+            <b>${r.id}</b><${Badge} word=${r.error ? 'failed' : r.live && r.standby ? 'standing by' : r.live ? 'live' : r.stale ? 'stale' : 'left'} />
             <span class="note">${r.live ? plural(r.tasks, 'task') : `last heard ${between(r.heard, view.at)} ago`}</span>
           </p>
           ${r.error && html`<pre>${r.error}</pre>`}

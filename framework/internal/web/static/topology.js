@@ -7,6 +7,7 @@ import { Errors, Findings } from './findings.js';
 import { Graph } from './graph.js';
 import { Charts, overall } from './charts.js';
 import { Components, Runners, Tasks } from './tables.js';
+import { State } from './state.js';
 import { Letters, Samples } from './tuples.js';
 
 const remembered = 15 * 60 * 1000;
@@ -68,6 +69,7 @@ function Body({ view, samples, errors, chosen, act }) {
     <${Components} view=${view} now=${now} />
     <${Runners} view=${view} />
     <${Errors} view=${view} errors=${errors} />
+    <${State} view=${view} />
     <${Letters} view=${view} />
     <${Samples} view=${view} />`;
 }
