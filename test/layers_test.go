@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"partition", "framework/avro", "internal"},
 	{"framework/internal"},
 	{"framework/internal/engine"},
-	{"framework/topo", "framework/internal/sim", "framework/internal/host"},
+	{"framework/topo", "framework/internal/sim", "framework/internal/host", "framework/internal/savepoint"},
 	{"framework/internal/ops", "framework/internal/web"},
 	{"framework"},
 	{"connectors", "storm"},

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,14 +96,18 @@ func (c *cli) runCommand() *cobra.Command {
 	cmd := c.command("run NAME", "Run a topology in this process, sharing it with any others that run it",
 		"It runs until it finishes or is killed, or this process is stopped.", 1, 1,
 		"run wordcount --set input=book.txt", "run wordcount --brokers localhost:9092")
+	var as string
 	c.runsTasks(cmd, func(ctx context.Context, config Config, args []string) error {
 		chosen, err := c.choose(args[0], c.keeper().Expand)
 		if err != nil {
 			return err
 		}
-		return Run(ctx, config, chosen.Topology)
+		named := *chosen.Topology
+		named.Name = cmp.Or(as, named.Name)
+		return Run(ctx, config, &named)
 	})
 	cmd.Flags().BoolVar(&c.Again, "again", false, againUsage)
+	cmd.Flags().StringVar(&as, "as", "", "run it under another `name`, with state of its own")
 	c.takesTopology(cmd)
 	c.learn(cmd.Flags())
 	return cmd

@@ -67,7 +67,7 @@ func reportDeadLetters(ctx context.Context, cluster *kafka.Cluster, h *host.Host
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	return errors.Join(report, cluster.Scan(ctx, h.Names().Dead(), func(r *log.Record) bool {
-		if engine.Header(r, engine.HeaderGeneration) != strconv.Itoa(h.Names().Generation) {
+		if generation, err := strconv.Atoi(engine.Header(r, engine.HeaderGeneration)); err != nil || !h.Owns(generation) {
 			return true
 		}
 		letter := savedLetter{Component: engine.Header(r, engine.HeaderComponent), Origin: engine.Header(r, engine.HeaderOrigin),

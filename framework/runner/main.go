@@ -80,6 +80,7 @@ func (c *cli) root() *cobra.Command {
 		{"Run", []*cobra.Command{c.runCommand(), c.serveCommand(), c.submitCommand()}},
 		{"Watch", []*cobra.Command{c.listCommand(), c.statusCommand(), c.tailCommand(), c.stateCommand(), c.dlqCommand()}},
 		{"Steer", []*cobra.Command{c.pauseCommand(), c.resumeCommand(), c.skipCommand(), c.killCommand(), c.giveUpCommand(), c.resetCommand(), c.deleteCommand()}},
+		{"Move state", []*cobra.Command{c.rescaleCommand(), c.savepointCommand(), c.restoreCommand()}},
 		{"Prepare", []*cobra.Command{c.newCommand(), c.planCommand(), c.doctorCommand(), c.versionCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -99,7 +99,10 @@ func Run(ctx context.Context, config Config, topology *topo.Topology) (err error
 		running.Store(h)
 		hideProgress := config.terminal.follow(ctx, s.client, topology.Name)
 		finished, err = h.Run(ctx)
-		if hideProgress(); !errors.Is(err, host.ErrRedeploy) {
+		if hideProgress(); errors.Is(err, host.ErrMoved) {
+			s.options.Moved, s.options.Again = true, false
+			continue // with the same code, whose spouts may hold input that they cannot get again
+		} else if !errors.Is(err, host.ErrRedeploy) {
 			break
 		}
 		// A topology's code may keep things from one run.

@@ -98,7 +98,7 @@ func TestWhatWouldBeLostIsRefusedUntilItIsGivenUp(t *testing.T) {
 		after      []string
 	}{
 		"renamed component": {plain(first.with(func(e *edition) { e.count = "tally" })), `Builder.Renamed("count", "tally")`, "count", []string{"1 of 1", "2 of 2"}},
-		"task count":        {plain(first.with(func(e *edition) { e.tasks = 3 })), "rescale test --tasks 3", "count", []string{"1 of 1", "2 of 2"}},
+		"task count":        {plain(first.with(func(e *edition) { e.tasks = 3 })), "rescale test --tasks count=3", "count", []string{"1 of 1", "2 of 2"}},
 		"key type":          {counted[string, int64](first, byText), "keys of type long and now has string", "count", []string{"1 of 3", "2 of 4"}},
 		"window size":       {plain(first.with(func(e *edition) { e.window = "1m" })), `window "1s"`, "count", []string{"1 of 3", "2 of 4"}},
 		"renamed state":     {plain(first.with(func(e *edition) { e.state = "m" })), "state n of count is no longer opened", "count/n", []string{"1 of 3", "2 of 4", "3 of 5"}},

@@ -82,9 +82,10 @@ func (h *Host) tidy(ctx context.Context, stop context.CancelCauseFunc) {
 	trimmed, shown := map[log.Partition]int64{}, map[taskID]map[log.Partition]int64{}
 	for round, warned := 1, false; sleep(ctx, tidyPeriod); round++ {
 		attempt, cancel := context.WithTimeout(ctx, chorePatience)
+		h.instruct() // a savepoint's hold may have lapsed
 		statuses := h.Board.Statuses()
 		// One runner trims for all: the one with the first task.
-		if statuses[0].Runner == h.options.Runner {
+		if statuses[0].Runner == h.options.Runner && h.latest.Load().Move() == nil {
 			if err := h.trim(attempt, trimmed, round%20 == 0); err != nil && !warned && ctx.Err() == nil {
 				h.log.Warn("cannot trim the internal topics, so they keep everything and will grow", "error", err)
 				warned = true

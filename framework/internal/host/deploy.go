@@ -25,7 +25,7 @@ func (h *Host) deploy(ctx context.Context) error {
 	}
 	generation := stored.Generation
 	if stored.Over() || generation == 0 {
-		generation++
+		generation = stored.Next()
 	}
 	if err := stored.Admit(h.options.Again || h.options.Submission.redoes(stored)); err != nil {
 		return err
@@ -42,7 +42,7 @@ func (h *Host) deploy(ctx context.Context) error {
 	if generation != stored.Generation {
 		proposals = append(proposals, entry{Generation: generation, Plan: p})
 	}
-	if stored.Killed != nil && h.options.Submission == nil {
+	if stored.Killed != nil && h.options.Submission == nil && !h.options.Moved {
 		proposals = append(proposals, entry{Order: &Order{Start: true}})
 	}
 	if len(proposals) > 0 {
@@ -57,7 +57,7 @@ func (h *Host) deploy(ctx context.Context) error {
 			return err
 		}
 	}
-	if h.names.Generation = stored.Generation; h.meta.Generation > stored.Generation && len(stored.Topics) > 0 && stored.Reset == nil {
+	if h.names.Generation = stored.Generation; h.meta.Generation > stored.Generation && len(stored.Topics) > 0 && stored.Over() && stored.Reset == nil {
 		if err := h.cluster.Delete(ctx, slices.Collect(maps.Keys(stored.Topics))...); err != nil {
 			h.log.Warn("the topics of the finished run could not be deleted", "error", err)
 		}
@@ -88,6 +88,9 @@ func ensure(ctx context.Context, cluster *kafka.Cluster, retention kafka.Retenti
 
 // Admit says why the topology may not run, whatever its plan.
 func (m *Meta) Admit(again bool) error {
+	if m.At(Halted) && m.move.Counts != nil {
+		return fmt.Errorf("topology %s is being restored from a savepoint: let that finish, run it again if it has died, or undo it with resume", m.move.Plan.Name)
+	}
 	if m.Reset == nil && !m.Finished.IsZero() && !again {
 		return fmt.Errorf("topology %s ran to its end at %s: pass --again to run it from the beginning, and write its output again",
 			m.Plan.Name, m.Finished.Format(time.RFC3339))
@@ -157,6 +160,17 @@ func lostTopic(name string) error {
 	return fmt.Errorf("internal topic %s was deleted, and with it state or unread tuples: the topology cannot go on from where it was", name)
 }
 
+// ensureGeneration makes a generation's topics, of which the first is for status.
+func ensureGeneration(ctx context.Context, cluster *kafka.Cluster, topics []plan.Topic) (map[string]kafka.TopicInfo, error) {
+	status, err := ensure(ctx, cluster, kafka.Hourly, topics[0])
+	if err != nil {
+		return nil, err
+	}
+	found, err := ensure(ctx, cluster, kafka.Trimmed, topics[1:]...)
+	maps.Copy(status, found)
+	return status, err
+}
+
 func (h *Host) makeTopics(ctx context.Context) error {
 	if name, err := h.missing(ctx, h.meta.Topics); err != nil {
 		return err
@@ -164,7 +178,7 @@ func (h *Host) makeTopics(ctx context.Context) error {
 		return lostTopic(name)
 	}
 	topics := h.topology.Plan.Topics(h.names)
-	status, err := ensure(ctx, h.cluster, kafka.Hourly, topics[0])
+	found, err := ensureGeneration(ctx, h.cluster, topics)
 	if err != nil {
 		return err
 	}
@@ -175,11 +189,6 @@ func (h *Host) makeTopics(ctx context.Context) error {
 	if err := h.cluster.CheckRetention(ctx, kafka.Hourly, h.names.Dead()); err != nil {
 		return err
 	}
-	found, err := ensure(ctx, h.cluster, kafka.Trimmed, topics[1:]...)
-	if err != nil {
-		return err
-	}
-	maps.Copy(found, status)
 	made := map[string]string{}
 	for _, t := range topics {
 		if _, ok := h.meta.Topics[t.Name]; !ok {

@@ -31,6 +31,8 @@ type Options struct {
 	Embedded  bool
 	Budget    *store.Budget
 	Standbys  int
+	// Moved is set when a runner deploys again after ErrMoved, which is no wish to undo a kill.
+	Moved bool
 	// Submission is what a serving runner built the topology from.
 	Submission *Submission
 	Secrets    *secret.Keeper
@@ -53,6 +55,8 @@ type Host struct {
 	// standby is set if a newer plan was in use when it was deployed, and waiting once it stands by, to why it cannot take over.
 	standby bool
 	waiting atomic.Pointer[error]
+
+	instructing sync.Mutex
 }
 
 // deployPatience bounds a deployment, so that a cluster that takes connections and does no work is reported.
@@ -125,6 +129,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	choresDone.Go(func() { h.watchSources(chores) })
 	choresDone.Go(func() { h.tidy(chores, stop) })
 	choresDone.Go(func() { h.retire(chores) })
+	choresDone.Go(func() { h.sweep(chores) })
 
 	changed, env := h.Board.Watch(), h.env(chores)
 	var executors []*engine.Executor
@@ -133,7 +138,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 			health := new(kafka.Health)
 			h.health.Store(health, def.Name)
 			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component, Health: health,
-				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord,
+				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord, Admit: h.admit,
 				Stored: func(task int) bool { return env.Budget.Shelf.Has(env.HomeName(def.Name, task)) }, Standbys: env.Standbys, Log: h.log.With("component", def.Name)}))
 			executors = append(executors, executor)
 			executorsDone.Go(func() {
@@ -162,6 +167,9 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	case <-stopped:
 	case <-time.After(stopPatience):
 		h.log.Warn("some code has not returned; what it had not committed will be done again")
+	}
+	if h.awaitMove(ctx, context.Cause(running)) {
+		return false, ErrMoved
 	}
 	last, cancel := context.WithTimeout(chores, 2*time.Second)
 	defer cancel()

@@ -56,6 +56,7 @@ type Meta struct {
 	Skips []engine.Skip
 	Wishes
 	Upgrades
+	Moves
 
 	read int64 // the offset after the last entry
 }
@@ -75,16 +76,16 @@ func (m *Meta) apply(e entry, names plan.Names) {
 		m.Schemas[e.Schema.Fingerprint] = *e.Schema
 	case e.Order != nil:
 		m.obey(e.Order, e.Generation)
-	case e.Plan != nil && e.Generation == m.Generation+1:
+	case e.Plan != nil && e.Generation == m.Next():
 		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas,
-			From: m.Reset, Wishes: m.Wishes}
+			From: m.Reset, Wishes: m.Wishes, Moves: Moves{Since: e.Generation, Former: m.Former}}
 	case e.Generation != m.Generation || m.Plan == nil:
 	case e.Upgrade != nil:
 		m.upgrade(e.Upgrade, names)
 	case e.Topics != nil:
 		maps.Copy(m.Topics, e.Topics)
-	case m.Finished.IsZero():
-		m.Finished = e.Finished
+	case m.Finished.IsZero() && !e.Finished.IsZero():
+		m.Finished, m.move = e.Finished, nil
 	}
 }
 

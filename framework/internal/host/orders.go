@@ -24,6 +24,7 @@ type Order struct {
 	// These concern one generation.
 	Skip  *engine.Skip `json:"skip,omitempty"`
 	Reset *time.Time   `json:"reset,omitempty"`
+	Move  *Move        `json:"move,omitempty"`
 	// GiveUp replaces the list of parts that the next upgrade may lose.
 	GiveUp *[]string `json:"giveUp,omitempty"`
 }
@@ -76,9 +77,11 @@ func (m *Meta) obey(o *Order, generation int) {
 	case o.Withdraw != "" && m.before != nil && m.Submission.ID == o.Withdraw:
 		m.Wishes = *m.before
 	case o.Kill != nil:
-		m.Wishes = Wishes{Killed: o.Kill}
+		m.Wishes, m.move = Wishes{Killed: o.Kill}, nil
 	case o.Start:
 		m.Killed = nil
+	case o.Move != nil && generation == m.Generation:
+		m.advance(o.Move)
 	case generation != m.Generation || m.Plan == nil:
 	case o.Skip != nil:
 		m.Skips = append(m.Skips, *o.Skip)
@@ -88,7 +91,9 @@ func (m *Meta) obey(o *Order, generation int) {
 		m.Reset = o.Reset
 	}
 	if o.Pause != nil {
-		m.Paused = *o.Pause
+		if m.Paused = *o.Pause; !m.Paused {
+			m.move = nil
+		}
 	}
 }
 
@@ -111,8 +116,17 @@ func (h *Host) adopt(m *Meta) {
 	if old := h.latest.Swap(m); old != nil && old.Paused != m.Paused && m.Killed == nil {
 		h.log.Info("the operator's orders have changed", "paused", m.Paused)
 	}
-	h.Board.SetOrders(&engine.Orders{Paused: m.Paused || m.Killed != nil, Replaced: h.replacedIn(m), Skips: m.Skips})
+	h.instruct()
 	ring(h.ordered)
+}
+
+// instruct gives the tasks the latest orders, as they stand now.
+func (h *Host) instruct() {
+	h.instructing.Lock()
+	defer h.instructing.Unlock()
+	m := h.latest.Load()
+	draining := m.Killed != nil || m.At(Draining) || h.movedIn(m)
+	h.Board.SetOrders(&engine.Orders{Paused: m.Paused || draining, Draining: draining, Replaced: h.replacedIn(m), Skips: m.Skips})
 }
 
 var errKilled = errors.New("the topology was killed")
@@ -122,7 +136,13 @@ func (h *Host) obey(ctx context.Context, stop context.CancelCauseFunc) {
 	endDrain := func() {}
 	defer func() { endDrain() }()
 	see := func(m *Meta) {
+		if h.movedIn(m) {
+			h.adopt(m)
+			stop(ErrMoved)
+			return
+		}
 		if m.Generation != h.names.Generation || m.Reset != nil {
+			h.latest.Store(m)
 			// If it has finished, the next generation is another run of the job.
 			if !h.Board.Ended() {
 				stop(failure{errors.New("the topology was reset, or started again, while this runner ran it")})

@@ -56,8 +56,13 @@ func (s *supervisor) run(ctx context.Context, bell <-chan struct{}) {
 			stale = true
 		case err := <-s.done:
 			s.stop()
-			s.host, s.done, s.job.Since, stale = nil, nil, time.Time{}, true
-			if err != nil && !errors.Is(err, ErrRedeploy) {
+			if errors.Is(err, ErrMoved) && s.want != nil && s.want.ID == s.host.options.Submission.ID {
+				s.built = s.host.topology // its spouts may hold input that they cannot get again
+			} else {
+				s.job.Since = time.Time{}
+			}
+			s.host, s.done, stale = nil, nil, true
+			if failed(err) {
 				s.fail(err)
 			}
 		}
@@ -151,6 +156,10 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	}()
 }
 
+func failed(err error) bool {
+	return err != nil && !errors.Is(err, ErrRedeploy) && !errors.Is(err, ErrMoved)
+}
+
 func (s *supervisor) fail(err error) {
 	wait := min(firstRetry<<min(s.failures, 10), longestRetry)
 	s.job.Error, s.job.Lacks = clip(s.options.Secrets.Redact(err.Error())), errors.Is(err, ErrLacking)
@@ -164,7 +173,7 @@ func (s *supervisor) halt() {
 		return
 	}
 	s.stop()
-	if err := <-s.done; err != nil && !errors.Is(err, ErrRedeploy) {
+	if err := <-s.done; failed(err) {
 		s.options.Log.Error("a topology failed as it stopped", "topology", s.names.Topology, "error", err)
 	}
 	s.host, s.done, s.job.Since = nil, nil, time.Time{}

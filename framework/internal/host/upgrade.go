@@ -45,7 +45,7 @@ func (m *Meta) upgrade(u *upgrade, names plan.Names) {
 			delete(m.Topics, topic)
 		}
 	}
-	m.Plan, m.Upgrades = u.Plan, Upgrades{u.Lineage, retired, u.At}
+	m.Plan, m.Upgrades, m.move = u.Plan, Upgrades{u.Lineage, retired, u.At}, nil
 }
 
 func ownTopics(p *plan.Plan, names plan.Names) (topics []string) {
@@ -63,7 +63,7 @@ func (m *Meta) Conflicts(ctx context.Context, cluster *kafka.Cluster, names plan
 	if m.Over() || m.Plan == nil || p == nil {
 		return nil
 	}
-	conflicts := m.Lineage.Conflicts(m.Plan, p)
+	conflicts := m.Lineage.Conflicts(m.Plan, m.Fit(p))
 	if len(conflicts) > 0 {
 		m.Weigh(ctx, cluster, names, conflicts)
 	}
@@ -123,8 +123,8 @@ func sum(values []int64) (total int64) {
 
 // agree makes this runner's plan the one in force, or has the runner stand by, or says why it cannot run.
 func (h *Host) agree(ctx context.Context) error {
-	p := h.topology.Plan
-	for m := h.meta; m.Plan.Edition() != p.Edition(); m = h.meta {
+	for m := h.meta; m.Plan.Edition() != h.fit(m).Edition(); m = h.meta {
+		p := h.topology.Plan
 		if m.Killed == nil && m.Lineage.Older(m.Plan, p) {
 			var err error
 			if h.standby, err = h.inUse(ctx, m); err != nil || h.standby {
@@ -152,8 +152,8 @@ func (h *Host) agree(ctx context.Context) error {
 			h.log.Warn("losing what was given up", "part", c.Part, "because", c.What)
 		}
 	}
-	p.Inherit(h.meta.Plan.Lives)
-	h.names = h.names.For(p)
+	h.topology.Plan.Inherit(h.meta.Plan.Lives)
+	h.names = h.names.For(h.topology.Plan)
 	return nil
 }
 
@@ -245,7 +245,7 @@ func (h *Host) standBy(ctx context.Context) (finished bool, err error) {
 		if inUse || err != nil {
 			used = time.Now()
 		} else if time.Since(used) > vacancy {
-			if refusal = plan.Refusal(p.Name, m.Lineage.Conflicts(m.Plan, p)); refusal == nil {
+			if refusal = plan.Refusal(p.Name, m.Lineage.Conflicts(m.Plan, m.Fit(p))); refusal == nil {
 				return false, ErrRedeploy
 			}
 		}

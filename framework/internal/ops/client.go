@@ -125,6 +125,15 @@ func (c *Client) List(ctx context.Context) (*Cluster, error) {
 func (c *Client) View(ctx context.Context, topology string) (*View, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	f, err := c.facts(ctx, topology)
+	if err != nil {
+		return nil, err
+	}
+	f.earlier = c.earlier(ctx, f)
+	return f.view(), nil
+}
+
+func (c *Client) facts(ctx context.Context, topology string) (*facts, error) {
 	w, err := c.watch(ctx, topology)
 	if err != nil {
 		return nil, err
@@ -132,16 +141,12 @@ func (c *Client) View(ctx context.Context, topology string) (*View, error) {
 	f, err := w.facts(ctx, c.cluster)
 	if errors.Is(err, errOutdated) {
 		c.forget(topology)
-		return c.View(ctx, topology)
+		return c.facts(ctx, topology)
 	}
 	if err == nil && f.meta.Submission != nil {
 		f.servers, err = c.servers(ctx)
 	}
-	if err != nil {
-		return nil, err
-	}
-	f.earlier = c.earlier(ctx, f)
-	return f.view(), nil
+	return f, err
 }
 
 func (c *Client) give(ctx context.Context, names plan.Names, o host.Order) error {
@@ -157,7 +162,7 @@ func (c *Client) order(ctx context.Context, topology string, o host.Order) error
 	if err != nil {
 		return err
 	}
-	if o.Pause != nil && (m.Killed != nil || m.Over() && m.Wanted() == nil) {
+	if o.Pause != nil && (*o.Pause || m.Move() == nil) && (m.Killed != nil || m.Over() && m.Wanted() == nil) {
 		return refuse("topology %s was killed or has ended: run or submit it again", topology)
 	}
 	if err := c.give(ctx, names, o); err != nil || m.Submission == nil {

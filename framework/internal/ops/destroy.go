@@ -59,6 +59,11 @@ func (c *Client) belongings(ctx context.Context, topology string, whole bool) (*
 			b.Topics = append(b.Topics, name)
 		}
 	}
+	if left, groups := m.Leftovers(names, func(int) bool { return true }); len(left) > 0 && err == nil {
+		if found, err = c.cluster.Topics(ctx, left...); len(found) > 0 {
+			b.Topics, b.Groups = append(b.Topics, slices.Sorted(maps.Keys(found))...), append(b.Groups, slices.Sorted(slices.Values(groups))...)
+		}
+	}
 	if whole {
 		b.Topics = append(b.Topics, names.Meta())
 	}

@@ -41,7 +41,14 @@ func (f *facts) diagnose(v *View) {
 		for _, c := range v.Components {
 			d.failures(c)
 		}
-		d.absences()
+		if !f.meta.At(host.Halted) {
+			d.absences()
+		}
+	}
+	if v.State == Rescaling {
+		d.add(Warning, "", "If its command has died, run that again, or undo it: resume "+v.Name, "A rescale or a restore is under way, so it takes no input.")
+	} else if f.meta.At(host.Draining) {
+		d.add(Info, "", "It goes on by itself.", "A savepoint holds its spouts and sources until it has drained.")
 	}
 	if v.LiveRunners > 0 {
 		for _, c := range v.Components {

@@ -90,11 +90,10 @@ func (c *Client) mailbox(ctx context.Context, topology string, q LetterQuery) (*
 
 // scan calls see with each chosen letter in a span, and notes which have been replayed.
 func (b *mailbox) scan(ctx context.Context, span kafka.Span, replayed map[int64]bool, see func(*log.Record)) error {
-	generation := strconv.Itoa(b.names.Generation)
 	return b.cluster.Read(ctx, b.names.Dead(), map[int32]kafka.Span{0: span}, func(r *log.Record) bool {
 		if engine.Header(r, engine.HeaderGeneration) == "" {
 			replayed[number(r, headerReplayed)] = true
-		} else if engine.Header(r, engine.HeaderGeneration) == generation && (len(b.query.IDs) == 0 || slices.Contains(b.query.IDs, r.Offset)) &&
+		} else if b.meta.Owns(int(number(r, engine.HeaderGeneration))) && (len(b.query.IDs) == 0 || slices.Contains(b.query.IDs, r.Offset)) &&
 			(b.query.Component == "" || b.query.Component == engine.Header(r, engine.HeaderComponent)) {
 			see(r)
 		}
@@ -181,6 +180,9 @@ func (c *Client) Replay(ctx context.Context, topology string, q LetterQuery) (*R
 	if b.meta.Over() {
 		return nil, refuse("topology %s has ended, so no task would read its dead letters", topology)
 	}
+	if b.meta.Move() != nil && b.meta.Move().Until.IsZero() {
+		return nil, underWay(topology)
+	}
 	if len(q.IDs) > 0 {
 		if _, err := c.Letters(ctx, topology, q); err != nil {
 			return nil, err
@@ -238,6 +240,13 @@ func (b *mailbox) again(letter *log.Record, v *View) (_ *log.Record, to *plan.Co
 	if err != nil {
 		at = frame.MinTime
 	}
+	// After a rescale, a letter goes to the task that has its key, or else to the heir of its own.
+	edge, moved := b.meta.Plan.Edge(input), int(number(letter, engine.HeaderGeneration)) != b.names.Generation
+	if hash := number(letter, engine.HeaderKeyHash); moved && to != nil {
+		if task %= to.Tasks; hash >= 0 {
+			task = int(hash) % to.Tasks
+		}
+	}
 	ended := func(c Component) bool { return c.Name == to.Name && c.Tasks[task].Phase == TaskEnded }
 	place := origin.FindStringSubmatch(engine.Header(letter, engine.HeaderOrigin))
 	switch {
@@ -247,15 +256,16 @@ func (b *mailbox) again(letter *log.Record, v *View) (_ *log.Record, to *plan.Co
 		return nil, nil, "it was too large to keep whole"
 	case slices.ContainsFunc(v.Components, ended) || to.Reads != nil && to.Reads.Bounded:
 		return nil, nil, "its task reads no more input"
+	case moved && edge != nil && edge.Grouping == plan.All:
+		return nil, nil, "it was one task's copy of a tuple for all, and the tasks have changed since"
 	case to.Reads != nil && place != nil:
 		r := &log.Record{Topic: b.names.Replay(to.Name), Partition: int32(task), Key: letter.Key, Value: letter.Value, Timestamp: time.UnixMilli(max(at, -1))}
-		if input != r.Topic { // or else it has these from the last time
+		if engine.Header(letter, engine.HeaderReplayTopic) == "" { // or else it has these from the last time
 			r.Headers = []log.Header{header(engine.HeaderReplayTopic, input), header(engine.HeaderReplayPartition, place[1]), header(engine.HeaderReplayOffset, place[2])}
 		}
 		r.Headers = append(r.Headers, engine.InputHeaders(letter)...)
 		return r, to, ""
 	}
-	edge := b.meta.Plan.Edge(input)
 	fingerprint, err := strconv.ParseUint(engine.Header(letter, engine.HeaderFingerprint), 16, 64)
 	if edge == nil || err != nil {
 		return nil, nil, "it was not kept as it came from an edge or a topic"

@@ -59,17 +59,18 @@ type State string
 
 // The states.
 const (
-	Waiting  State = "waiting"  // submitted, and no runner runs it
-	Starting State = "starting" // some tasks restore, or have no runner
-	Running  State = "running"
-	Failing  State = "failing" // a task fails and is tried again
-	Paused   State = "paused"
-	Draining State = "draining" // killed, and runners are still at work
-	Killed   State = "killed"
-	Stopped  State = "stopped" // not submitted, and no runner runs it
-	Failed   State = "failed"  // an error stopped its runners
-	Finished State = "finished"
-	Unknown  State = "unknown" // in a list, for one that cannot be read
+	Waiting   State = "waiting"  // submitted, and no runner runs it
+	Starting  State = "starting" // some tasks restore, or have no runner
+	Running   State = "running"
+	Failing   State = "failing" // a task fails and is tried again
+	Paused    State = "paused"
+	Draining  State = "draining"  // killed, and runners are still at work
+	Rescaling State = "rescaling" // or being restored
+	Killed    State = "killed"
+	Stopped   State = "stopped" // not submitted, and no runner runs it
+	Failed    State = "failed"  // an error stopped its runners
+	Finished  State = "finished"
+	Unknown   State = "unknown" // in a list, for one that cannot be read
 )
 
 // A Summary is a topology's line in a list.

@@ -37,7 +37,7 @@ func (c *Client) Diff(ctx context.Context, p *plan.Plan) (*Diff, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	d.Stored, d.Same, d.Older = true, m.Plan.Edition() == p.Edition(), m.Lineage.Older(m.Plan, p)
-	d.Changes, d.Conflicts = append(d.Changes, m.Plan.Changes(p)...), append(d.Conflicts, m.Conflicts(ctx, c.cluster, names, p)...)
+	d.Changes, d.Conflicts = append(d.Changes, m.Plan.Changes(m.Fit(p))...), append(d.Conflicts, m.Conflicts(ctx, c.cluster, names, p)...)
 	d.Fits = plan.Refusal(p.Name, d.Conflicts) == nil
 	for _, component := range p.Components {
 		for _, operator := range component.Unrehearsed {

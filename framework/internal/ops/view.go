@@ -89,6 +89,8 @@ func (f *facts) state(v *View) State {
 	m, live := f.meta, v.LiveRunners > 0
 	failing := func(t Task) bool { return t.Phase == TaskFailed }
 	switch {
+	case m.Move() != nil && m.Move().Until.IsZero():
+		return Rescaling
 	case m.Killed != nil && live:
 		return Draining
 	case !m.Finished.IsZero() && m.Reset == nil && m.Wanted() == nil:
@@ -103,7 +105,7 @@ func (f *facts) state(v *View) State {
 		return Stopped
 	case slices.ContainsFunc(v.Components, func(c Component) bool { return slices.ContainsFunc(c.Tasks, failing) }):
 		return Failing
-	case m.Paused:
+	case m.Paused || m.At(host.Draining):
 		return Paused
 	case v.TasksRunning < v.Tasks:
 		return Starting

@@ -30,7 +30,9 @@ type Conflict struct {
 
 	// What going ahead does, besides giving the edges new topics: it starts the component afresh, or wipes these tables.
 	afresh bool
-	wipe   *string
+	// named is set if a rescale must name the component, since its count is not the default one.
+	named bool
+	wipe  *string
 }
 
 // Admit returns an error that lists the conflicts, if there are any.
@@ -86,7 +88,7 @@ func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict)
 	case c.Kind != old.Kind:
 		return say(whole, "was a %s and is now a %s: its positions would be misread", old.Kind, c.Kind)
 	case c.Tasks != old.Tasks:
-		whole.Tasks = c.Tasks
+		whole.Tasks, whole.named = c.Tasks, !old.ByDefault || !c.ByDefault
 		return say(whole, "had %d tasks and now has %d: state and unread tuples would be with the wrong task", old.Tasks, c.Tasks)
 	case old.Kind != Spout:
 		// It keeps its positions and its output. Its unread input may hold partial results, so that goes with the state.
@@ -189,6 +191,8 @@ func (c *Conflict) Advice(topology string) (lines []string) {
 	switch {
 	case c.GivenUp:
 		return append(lines, "this has been given up")
+	case c.named:
+		lines = append(lines, fmt.Sprintf("to keep it all: rescale %s --tasks %s=%d", topology, c.Component, c.Tasks))
 	case c.Tasks > 0:
 		lines = append(lines, fmt.Sprintf("to keep it all: rescale %s --tasks %d", topology, c.Tasks))
 	case c.Successor != "":

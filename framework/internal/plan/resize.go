@@ -83,3 +83,12 @@ func (p *Plan) Groups(n Names) (all []string) {
 	}
 	return all
 }
+
+// Counts returns each component's task count.
+func (p *Plan) Counts() map[string]int {
+	counts := map[string]int{}
+	for _, c := range p.Components {
+		counts[c.Name] = c.Tasks
+	}
+	return counts
+}

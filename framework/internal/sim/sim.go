@@ -67,7 +67,7 @@ func (c *Cluster) Deploy(t *engine.Topology) error {
 		}
 		c.Lineage = c.Lineage.Advance(old.Plan, t.Plan)
 	}
-	c.topology, c.Names = t, plan.Names{Prefix: plan.DefaultPrefix, Topology: t.Plan.Name, Generation: 1}.For(t.Plan)
+	c.topology, c.Names = t, plan.Names{Prefix: plan.DefaultPrefix, Topology: t.Plan.Name, Generation: max(c.Names.Generation, 1)}.For(t.Plan)
 	for _, topic := range t.Plan.Topics(c.Names) {
 		c.Log.Create(topic.Name, topic.Partitions)
 	}

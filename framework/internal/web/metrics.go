@@ -69,7 +69,7 @@ func (c collector) topologies(ctx context.Context, s series) error {
 	return nil
 }
 
-var states = []ops.State{ops.Waiting, ops.Starting, ops.Running, ops.Failing, ops.Paused, ops.Draining, ops.Killed, ops.Stopped, ops.Failed, ops.Finished, ops.Unknown}
+var states = []ops.State{ops.Waiting, ops.Starting, ops.Running, ops.Failing, ops.Paused, ops.Draining, ops.Rescaling, ops.Killed, ops.Stopped, ops.Failed, ops.Finished, ops.Unknown}
 
 func (s series) summary(t ops.Summary) {
 	s = s.with("topology", t.Name)

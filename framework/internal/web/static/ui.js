@@ -6,7 +6,7 @@ export * from './third_party/htm/standalone.module.js';
 const tones = {
   running: 'good', finished: 'good', ended: 'good', live: 'good',
   failing: 'error', failed: 'error', stale: 'error', unknown: 'error',
-  waiting: 'warning', starting: 'warning', restoring: 'warning', unassigned: 'warning', draining: 'warning', paused: 'info',
+  waiting: 'warning', starting: 'warning', restoring: 'warning', unassigned: 'warning', draining: 'warning', rescaling: 'warning', paused: 'info',
 };
 
 export const toneOf = (word) => tones[word] ?? 'plain';
