@@ -29,12 +29,12 @@ var evolving = register(topo.Define("evolving", "", func(b *topo.Builder) {
 	out, audits := topo.Setting(b, "out", ""), topo.Setting(b, "audits", "")
 	lines := kafka.Read(b, "read", kafka.Topic(topo.Setting(b, "in", "")), format.Text())
 	if audits == "" {
-		counts := countWords(lines, func(s string) oldWord { return oldWord{s} }, func(w oldWord) string { return w.Text },
+		counts := keepCounts(lines, func(s string) oldWord { return oldWord{s} }, func(w oldWord) string { return w.Text },
 			func(c *oldCount) string { c.N++; return fmt.Sprint(c.N) })
 		kafka.Write(counts, out, format.Text())
 		return
 	}
-	counts := countWords(lines, func(s string) newWord { return newWord{len(s), s} }, func(w newWord) string { return w.Text },
+	counts := keepCounts(lines, func(s string) newWord { return newWord{len(s), s} }, func(w newWord) string { return w.Text },
 		func(c *newCount) string { c.N++; c.Lately++; return fmt.Sprint(c.N, " ", c.Lately) })
 	kafka.Write(topo.AddBolt(b, "cut", mapping(func(s string) string { return s[:strings.LastIndex(s, " ")] }), topo.Chain(counts)), out, format.Text())
 	kafka.Write(topo.AddBolt(b, "audit", mapping(func(s string) string { return s }), topo.Global(counts)), audits, format.Text())
@@ -44,7 +44,7 @@ func mapping[U any](f func(string) U) func(*topo.Task) (topo.BoltFunc[string, U]
 	return topo.Func(func(_ context.Context, s string, out topo.Out[U]) error { out.Emit(f(s)); return nil })
 }
 
-func countWords[W, C any](lines topo.Source[string], word func(string) W, key func(W) string, add func(*C) string) topo.Source[string] {
+func keepCounts[W, C any](lines topo.Source[string], word func(string) W, key func(W) string, add func(*C) string) topo.Source[string] {
 	b := lines.Stream().Builder()
 	return topo.AddBolt(b, "count", func(t *topo.Task) (topo.BoltFunc[W, string], error) {
 		count := topo.KeyedValue[C](t, "count")
