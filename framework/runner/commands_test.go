@@ -177,6 +177,8 @@ func TestSkipReplayAndReset(t *testing.T) {
 		}
 	}
 	expect(t, "dlq replay picky --all", 0, "Sent 0 ")
+	expect(t, "tail picky in.copy", 0, "in:b\n", "in:hunter2\n")
+	expect(t, "tail picky in.cpy", 1, `did you mean "in.copy"?`)
 
 	expect(t, "reset picky --yes", 1, "kill it first")
 	must(local.Kill(ctx, "picky", 0))
@@ -185,6 +187,17 @@ func TestSkipReplayAndReset(t *testing.T) {
 	must(local.Submit(ctx, picky, Submission{Tasks: 3}))
 	written(6)
 	expect(t, "list", 0, "running")
+
+	cut := time.Now().Add(time.Second)
+	must(producer.ProduceSync(ctx, &kgo.Record{Value: []byte("c"), Timestamp: cut}).FirstErr())
+	must(local.Kill(ctx, "picky", 0))
+	expect(t, "reset picky --yes --to yesterday", 1, "a duration like 2h")
+	expect(t, "reset picky --yes --to "+cut.Format(time.RFC3339Nano), 0)
+	must(local.Submit(ctx, picky, Submission{}))
+	written(2)
+	if out := expect(t, "tail picky in.copy", 0, "in:c\n"); strings.Contains(out, "in:b") {
+		t.Errorf("it has read from before the time:\n%s", out)
+	}
 }
 
 func TestSASL(t *testing.T) {

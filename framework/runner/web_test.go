@@ -85,14 +85,33 @@ func TestAPoisonTupleIsFoundAndSkippedOverHTTP(t *testing.T) {
 	await("GET", "api/v1/cluster", `"state":"paused"`)
 	await("POST", shop+"/resume", "{}")
 	await("GET", shop, `"state":"failing"`, `"component":"price"`, "no price for poison")
-	await("GET", "readyz", "price task 0")
+	await("GET", "readyz", "ok")
 	await("GET", "metrics", `freshet_task_failing{component="price",task="0",topology="shop"} 1`, `freshet_task_delay_seconds{component="items"`)
 	await("POST", shop+"/skip?component=price&task=0", "no price for poison")
 	await("GET", shop+"/letters", `"value":"poison"`)
 	await("GET", shop+"/history", "no price for poison")
-	await("GET", "readyz", "ok")
 	await("POST", shop+"/kill", "{}")
 	await("GET", "metrics", `freshet_topology_state{state="killed",topology="shop"} 1`)
+}
+
+func TestAFailingTaskMakesItsOwnRunnerUnready(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	urls, done := make(urlCatcher, 1), make(chan error)
+	go func() {
+		config := runner.Config{Web: runner.Web{Address: "127.0.0.1:0"}, Log: slog.New(slog.NewTextHandler(urls, nil))}
+		done <- runner.Run(ctx, config, topo.Define("down", "", func(b *topo.Builder) {
+			topo.AddSpout(b, "feed", func(*topo.Task) (topo.SpoutFunc[string], error) { return nil, topo.Temporary(errors.New("no feed")) })
+		}))
+	}()
+	defer func() { cancel(); <-done }()
+	for url, body := <-urls, []byte(nil); !strings.Contains(string(body), "feed task 0 is failing"); time.Sleep(50 * time.Millisecond) {
+		response, err := http.Get(url + "readyz")
+		if err != nil {
+			t.Fatalf("%v; it last said %s", err, body)
+		}
+		body, _ = io.ReadAll(response.Body)
+		response.Body.Close()
+	}
 }
 
 func TestAnEmptyTokenIsRefused(t *testing.T) {

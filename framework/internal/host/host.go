@@ -86,7 +86,8 @@ func Deploy(ctx context.Context, cluster *kafka.Cluster, t *engine.Topology, o O
 // Names returns the names of the generation that was deployed.
 func (h *Host) Names() plan.Names { return h.names }
 
-// Ready returns nil if every task that this runner holds is running, and otherwise why not.
+// Ready returns nil if every task that this runner holds is running, and otherwise why not. A submitted topology's failing
+// tasks do not count: the runner has other topologies, and the same tasks would fail on every runner.
 func (h *Host) Ready() error {
 	for health, component := range h.health.Range {
 		if err := health.(*kafka.Health).Err(); err != nil {
@@ -100,9 +101,11 @@ func (h *Host) Ready() error {
 		if s.Runner != h.options.Runner || s.Phase == engine.Released {
 			continue
 		}
-		if s.Failure != nil {
+		switch failing := s.Failure != nil || s.Phase == engine.Failed; {
+		case failing && h.options.Submission != nil:
+		case failing:
 			return fmt.Errorf("%s: %s task %d is failing", h.names.Topology, s.Component, s.Task)
-		} else if s.Phase != engine.Running {
+		case s.Phase != engine.Running:
 			return fmt.Errorf("%s: %s task %d is %s", h.names.Topology, s.Component, s.Task, s.Phase)
 		}
 	}

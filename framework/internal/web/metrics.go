@@ -40,7 +40,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		c.Log.Warn("the metrics lack what Kafka did not answer", "error", err)
 	}
 	s.gauge("runner_kafka_up", "Whether Kafka answered this scrape.", truth(err == nil))
-	s.gauge("runner_ready", "Whether every task that this runner holds is running.", truth(c.Ready() == nil))
+	s.gauge("runner_ready", "Whether this runner is ready, as /readyz says.", truth(c.Ready() == nil))
 	s.with("runner", c.Runner).gauge("runner_info", "The runner's identity, as the page and the commands show it.", 1)
 }
 
