@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strings"
 	"time"
 
 	twmb "github.com/twmb/avro"
@@ -18,10 +19,13 @@ var avroTypes = map[Type]any{
 	Time: map[string]string{"type": "long", "logicalType": "timestamp-micros"},
 }
 
+// Avro allows none of these in a name, and matching ignores them, so a column that is written finds its field again.
+var toUnderscores = strings.NewReplacer(" ", "_", "-", "_", ".", "_")
+
 func (l *Layout) avroSchema() (string, error) {
 	columns := make([]any, len(l.columns))
 	for i, c := range l.columns {
-		columns[i] = map[string]any{"name": c.Name, "type": []any{"null", avroTypes[c.Type]}, "default": nil}
+		columns[i] = map[string]any{"name": toUnderscores.Replace(c.Name), "type": []any{"null", avroTypes[c.Type]}, "default": nil}
 	}
 	text, err := json.Marshal(map[string]any{"type": "record", "name": "Row", "fields": columns})
 	return string(text), err
