@@ -1,0 +1,86 @@
+package topo_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/freshet-stream/freshet/connectors/console"
+	"github.com/freshet-stream/freshet/connectors/generator"
+	"github.com/freshet-stream/freshet/framework/runner"
+	"github.com/freshet-stream/freshet/framework/topo"
+)
+
+// A spout keeps its position in state, so that it goes on from its last commit after a crash.
+func ExampleAddSpout() {
+	countdown := topo.Define("countdown", "", func(b *topo.Builder) {
+		numbers := topo.AddSpout(b, "numbers", func(t *topo.Task) (topo.SpoutFunc[int], error) {
+			sent := topo.TaskValue[int](t, "sent")
+			return func(_ context.Context, out topo.Out[int]) error {
+				if sent.Get() == 3 {
+					return io.EOF
+				}
+				out.Emit(3 - sent.Get())
+				*sent.Edit()++
+				return nil
+			}, nil
+		})
+		console.Print(b, "print", topo.Global(numbers))
+	})
+	if err := runner.Run(context.Background(), runner.Config{}, countdown); err != nil {
+		fmt.Println(err)
+	}
+	// Output:
+	// 3
+	// 2
+	// 1
+}
+
+// Behind a fields grouping, keyed state concerns the key of the tuple in hand.
+func ExampleKeyedValue() {
+	counts := topo.Define("counts", "", func(b *topo.Builder) {
+		words := generator.Values(b, "words", "rain", "sun", "rain")
+		counted := topo.AddBolt(b, "count", func(t *topo.Task) (topo.BoltFunc[string, string], error) {
+			count := topo.KeyedValue[int](t, "count")
+			return func(_ context.Context, word string, out topo.Out[string]) error {
+				*count.Edit()++
+				out.Emit(fmt.Sprintf("%s %d", word, count.Get()))
+				return nil
+			}, nil
+		}, topo.Fields(words, func(word string) string { return word }))
+		console.Print(b, "print", topo.Global(counted))
+	})
+	if err := runner.Run(context.Background(), runner.Config{}, counts); err != nil {
+		fmt.Println(err)
+	}
+	// Unordered output:
+	// rain 1
+	// rain 2
+	// sun 1
+}
+
+// A bad tuple is set aside, the others go on, and a finite job reports it at its end.
+func ExampleBad() {
+	shares := topo.Define("shares", "", func(b *topo.Builder) {
+		divide := func(_ context.Context, people int, out topo.Out[int]) error {
+			if people == 0 {
+				return topo.Bad(errors.New("nobody to share with"))
+			}
+			out.Emit(60 / people)
+			return nil
+		}
+		people := generator.Values(b, "people", 4, 0, 5)
+		console.Print(b, "print", topo.Chain(topo.AddBolt(b, "divide", topo.Func(divide), topo.Global(people))))
+	})
+	err := runner.Run(context.Background(), runner.Config{}, shares)
+	if letters, ok := errors.AsType[*runner.DeadLettersError](err); ok {
+		defer os.Remove(letters.Where) // with the embedded broker, they are saved to a file
+		fmt.Println(letters.Count, "set aside")
+	}
+	// Output:
+	// 15
+	// 12
+	// 1 set aside
+}
