@@ -36,13 +36,24 @@ func write(t testing.TB, files ...string) {
 // run takes t.yaml through faults to its end, and checks the rows of the topic "out", in any order.
 func run(t *testing.T, l *flux.Loader, want ...string) *topotest.Sim {
 	t.Helper()
+	sim := start(t, l)
+	sim.Shake(rand.New(rand.NewPCG(1, 2)), 40)
+	sim.Drain()
+	check(t, sim, want...)
+	return sim
+}
+
+func start(t *testing.T, l *flux.Loader) *topotest.Sim {
+	t.Helper()
 	topology, err := l.Open("t.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
-	sim := topotest.New(t, topology, topotest.Tasks(2))
-	sim.Shake(rand.New(rand.NewPCG(1, 2)), 40)
-	sim.Drain()
+	return topotest.New(t, topology, topotest.Tasks(2))
+}
+
+func check(t *testing.T, sim *topotest.Sim, want ...string) {
+	t.Helper()
 	var got []string
 	for _, r := range sim.Records("out") {
 		got = append(got, strings.ReplaceAll(string(r.Value), `"`, ""))
@@ -50,7 +61,6 @@ func run(t *testing.T, l *flux.Loader, want ...string) *topotest.Sim {
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("got\n%s\nwant\n%s\ndead letters: %s", strings.Join(got, "\n"), strings.Join(want, "\n"), sim.DeadLetters())
 	}
-	return sim
 }
 
 const out = "{id: out, className: freshet.KafkaSink, properties: {topic: out}}"
