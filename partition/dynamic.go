@@ -27,7 +27,7 @@ func (o order) appendAny(dst []byte, v any, at place) []byte {
 		return append(dst, tagBool, 0)
 	case json.Number:
 		return o.appendNumberText(dst, string(v), at)
-	case *big.Rat: // goavro's decimal
+	case *big.Rat: // an Avro decimal
 		if v == nil {
 			return append(dst, tagNil)
 		}

@@ -33,7 +33,7 @@ func (t Table) quoted() string {
 // A field fills the column that its db tag or its name gives, whatever the case and underscores; db:"-" leaves it out.
 // A row that the database refuses is dead-lettered alone, and a database that is down is waited for.
 // Each task has one connection, and keeps its position in the table freshet_positions, in the same schema.
-func Write[T any](src topo.Source[T], name string, table Table) *topo.Node[*Writer[T], topo.None] {
+func Write[T any](src topo.Source[T], name string, table Table) *topo.Node[topo.Sink[T], topo.None] {
 	b, f := src.Stream().Builder(), fieldsOf(reflect.TypeFor[T]())
 	config, err := parseURL(table.URL)
 	if table.Name == "" {
@@ -49,12 +49,12 @@ func Write[T any](src topo.Source[T], name string, table Table) *topo.Node[*Writ
 	if len(table.Key) > 0 {
 		in = topo.Fields(src, keyOf[T](f, table.Key))
 	}
-	return topo.AddSink(b, name, func(t *topo.Task) (*Writer[T], error) {
+	return topo.AddSink(b, name, func(t *topo.Task) (topo.Sink[T], error) {
 		conn, err := connect(t, config)
 		if err != nil {
 			return nil, err
 		}
-		w := &Writer[T]{task: t, fields: f}
+		w := &writer[T]{task: t, fields: f}
 		return w, remedy(w.open(t.Context(), conn, table))
 	}, in).Executors(4) // some encode rows while others wait for the database
 }

@@ -20,8 +20,8 @@ const (
 	batchBytes = 4 << 20
 )
 
-// A Writer is one task of a sink.
-type Writer[T any] struct {
+// A writer is one task of a sink.
+type writer[T any] struct {
 	task   *topo.Task
 	fields fields
 	target *target
@@ -47,7 +47,7 @@ type entry[T any] struct {
 	start, end int
 }
 
-func (w *Writer[T]) open(ctx context.Context, conn *pgx.Conn, table Table) (err error) {
+func (w *writer[T]) open(ctx context.Context, conn *pgx.Conn, table Table) (err error) {
 	w.sealed = topo.TaskValue[place](w.task, "position", topo.CarryNothing())
 	w.seen = w.sealed.Get()
 	w.durable.Store(new(place))
@@ -75,7 +75,7 @@ func (w *Writer[T]) open(ctx context.Context, conn *pgx.Conn, table Table) (err 
 }
 
 // Write adds a row to the batch.
-func (w *Writer[T]) Write(ctx context.Context, row T) error {
+func (w *writer[T]) Write(ctx context.Context, row T) error {
 	from := w.task.Origin()
 	if w.seen = (place{from.Topic, from.Offset, from.Index}); w.stored.covers(w.seen) {
 		w.postIfRejected(w.seen, row)
@@ -92,7 +92,7 @@ func (w *Writer[T]) Write(ctx context.Context, row T) error {
 	return w.flush(ctx)
 }
 
-func (w *Writer[T]) encode(e *entry[T]) error {
+func (w *writer[T]) encode(e *entry[T]) error {
 	var names []string
 	names, w.values = cells(w.fields, &e.row, w.values[:0])
 	if w.shape == nil || !slices.Equal(names, w.shape.names) {
@@ -109,7 +109,7 @@ func (w *Writer[T]) encode(e *entry[T]) error {
 	return err
 }
 
-func (w *Writer[T]) seal(ctx context.Context) error {
+func (w *writer[T]) seal(ctx context.Context) error {
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (w *Writer[T]) seal(ctx context.Context) error {
 	return nil
 }
 
-func (w *Writer[T]) flush(ctx context.Context) error {
+func (w *writer[T]) flush(ctx context.Context) error {
 	if len(w.batch) == 0 {
 		return nil
 	}
@@ -136,7 +136,7 @@ func (w *Writer[T]) flush(ctx context.Context) error {
 	return nil
 }
 
-func (w *Writer[T]) transact(ctx context.Context) error {
+func (w *writer[T]) transact(ctx context.Context) error {
 	conn := w.target.conn
 	w.target.used = false
 	// A deferred constraint would fail the whole transaction, and an asynchronous commit could be lost after the engine's.
@@ -174,7 +174,7 @@ func (w *Writer[T]) transact(ctx context.Context) error {
 }
 
 // load writes rows of one shape. If they are refused, it divides them until those at fault are alone.
-func (w *Writer[T]) load(ctx context.Context, rows []entry[T]) error {
+func (w *writer[T]) load(ctx context.Context, rows []entry[T]) error {
 	refusal, err := w.target.try(ctx, rows[0].shape, w.lines[rows[0].start:rows[len(rows)-1].end])
 	switch {
 	case err != nil || refusal == nil:
@@ -191,7 +191,7 @@ func (w *Writer[T]) load(ctx context.Context, rows []entry[T]) error {
 	return nil
 }
 
-func (w *Writer[T]) record(ctx context.Context) error {
+func (w *writer[T]) record(ctx context.Context) error {
 	var rejected []rejection
 	durable := *w.durable.Load()
 	for at, cause := range w.rejected {
@@ -204,7 +204,7 @@ func (w *Writer[T]) record(ctx context.Context) error {
 	return w.ledger.record(ctx, w.seen, rejected)
 }
 
-func (w *Writer[T]) postIfRejected(at place, row T) {
+func (w *writer[T]) postIfRejected(at place, row T) {
 	if cause, ok := w.rejected[at]; ok {
 		origin := fmt.Sprintf("%s[%d] offset %d, tuple %d", at.Topic, w.task.Index(), at.Offset, at.Index)
 		w.task.DeadLetter(origin, show(row), errors.New(cause))

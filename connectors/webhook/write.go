@@ -32,7 +32,7 @@ type Endpoint struct {
 //
 // A server that is down or answers 408, 425, 429 or 5xx is waited for. A redirect, 401, 403, 404, 405, 407, 410 or 415 says
 // that the setup is wrong, and fails the task. Any other 4xx dead-letters the tuple.
-func Write[T any](src topo.Source[T], name string, to Endpoint, f format.Message[T]) *topo.Node[*Writer[T], topo.None] {
+func Write[T any](src topo.Source[T], name string, to Endpoint, f format.Message[T]) *topo.Node[topo.Sink[T], topo.None] {
 	b := src.Stream().Builder()
 	_, err := f.Encoder()
 	if u, bad := url.Parse(to.URL); bad != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
@@ -42,11 +42,11 @@ func Write[T any](src topo.Source[T], name string, to Endpoint, f format.Message
 		b.Fail(fmt.Errorf("%s: %w", name, err))
 	}
 	notBefore := new(atomic.Int64)
-	return topo.AddSink(b, name, func(t *topo.Task) (*Writer[T], error) {
+	return topo.AddSink(b, name, func(t *topo.Task) (topo.Sink[T], error) {
 		transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute}
 		t.Cleanup(transport.CloseIdleConnections)
 		encode, err := f.Encoder()
-		return &Writer[T]{task: t, to: to, encode: encode, notBefore: notBefore, client: http.Client{
+		return &writer[T]{task: t, to: to, encode: encode, notBefore: notBefore, client: http.Client{
 			Transport: transport, Timeout: cmp.Or(to.Timeout, 15*time.Second),
 			// A redirected POST becomes a GET, whose success would hide the loss of the body.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -54,8 +54,8 @@ func Write[T any](src topo.Source[T], name string, to Endpoint, f format.Message
 	}, topo.Shuffle(src)).Executors(topo.DefaultTasks)
 }
 
-// A Writer is one task of a sink.
-type Writer[T any] struct {
+// A writer is one task of a sink.
+type writer[T any] struct {
 	task      *topo.Task
 	to        Endpoint
 	client    http.Client
@@ -67,7 +67,7 @@ type Writer[T any] struct {
 var waits = []time.Duration{20 * time.Millisecond, 200 * time.Millisecond}
 
 // Write posts a tuple.
-func (w *Writer[T]) Write(ctx context.Context, v T) error {
+func (w *writer[T]) Write(ctx context.Context, v T) error {
 	body, err := w.encode(ctx, nil, &v)
 	if errors.Is(err, format.ErrUnavailable) {
 		return topo.Temporary(err)
@@ -95,7 +95,7 @@ func (w *Writer[T]) Write(ctx context.Context, v T) error {
 	}
 }
 
-func (w *Writer[T]) post(ctx context.Context, body []byte, key string) (again bool, _ error) {
+func (w *writer[T]) post(ctx context.Context, body []byte, key string) (again bool, _ error) {
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, w.to.URL, bytes.NewReader(body))
 	if err != nil {
 		return false, err
@@ -127,7 +127,7 @@ func (w *Writer[T]) post(ctx context.Context, body []byte, key string) (again bo
 }
 
 // pause obeys a Retry-After header, for an hour at most.
-func (w *Writer[T]) pause(retryAfter string) {
+func (w *writer[T]) pause(retryAfter string) {
 	now := w.task.Now()
 	until, err := http.ParseTime(retryAfter)
 	if seconds, bad := strconv.ParseUint(retryAfter, 10, 32); bad == nil {

@@ -1,19 +1,16 @@
 package flux
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/framework/flow"
 	"github.com/freshet-stream/freshet/framework/topo"
-	"github.com/freshet-stream/freshet/partition"
 	"github.com/freshet-stream/freshet/storm/flux/internal/formula"
 	"github.com/freshet-stream/freshet/storm/flux/internal/source"
 )
@@ -21,48 +18,6 @@ import (
 type aggregateSettings struct {
 	Fields source.Pairs[string] `flux:",required" doc:"For each field of the result: count(), or count, sum, avg, min or max of an expression."`
 	Window *windowSettings      `doc:"Without one, each row gives its key's result so far."`
-}
-
-type windowSettings struct {
-	source.Short
-	Size     time.Duration `doc:"The length of tumbling or sliding windows."`
-	Slide    time.Duration `doc:"How often a window of that size starts."`
-	Gap      time.Duration `doc:"The silence that ends a session."`
-	Daily    string        `doc:"A time zone, whose days are the windows."`
-	Count    int           `doc:"The number of a key's rows in a window."`
-	Every    int           `doc:"After how many rows a window of that count closes."`
-	Lateness time.Duration `doc:"How long a window stays open after its end."`
-	Early    time.Duration `doc:"How often open windows show on the stream updates."`
-	ByClock  bool          `doc:"Go by the time of arrival."`
-}
-
-func (v *Vertex) window(s *windowSettings) flow.Window {
-	w, kinds := flow.Tumbling(time.Second), 0
-	if s.Size != 0 {
-		w, kinds = flow.Sliding(s.Size, cmp.Or(s.Slide, s.Size)), kinds+1
-	}
-	if s.Gap != 0 {
-		w, kinds = flow.Session(s.Gap), kinds+1
-	}
-	if s.Daily != "" {
-		w, kinds = flow.Daily(v.zone(&s.Daily)), kinds+1
-	}
-	if s.Count != 0 {
-		w, kinds = flow.SlidingCount(s.Count, cmp.Or(s.Every, s.Count)), kinds+1
-	}
-	if (kinds != 1 || s.Slide != 0 && s.Size == 0 || s.Every != 0 && s.Count == 0) && !v.undecoded {
-		v.Failf(s, "a window has just one of these: size (and slide), gap, daily, count (and every)")
-	}
-	if s.Lateness != 0 {
-		w = w.AllowLateness(s.Lateness)
-	}
-	if s.Early != 0 {
-		w = w.Early(s.Early)
-	}
-	if s.ByClock {
-		w = w.ByClock()
-	}
-	return w
 }
 
 // A measure is one aggregate, such as sum(units * price).
@@ -99,94 +54,8 @@ func (v *Vertex) measure(field *source.Pair[string], f fields) (m measure, resul
 	return m, cmp.Or(map[string]format.Type{"count": format.Int, "avg": format.Float}[m.function], result)
 }
 
-// totals is the accumulator of a key.
-type totals struct {
-	Key   []byte // its values, packed
-	Cells []cell
-}
-
-// A cell is the accumulator of a measure. Nulls count for nothing, as in SQL.
-type cell struct {
-	Count        int64
-	Sum          formula.Sum
-	Order, Value []byte // of a minimum or maximum: bytes that sort as it does, and itself, packed
-}
-
-func (c *cell) beatenBy(order []byte, function string) bool {
-	sign := bytes.Compare(order, c.Order)
-	return c.Count == 0 || sign < 0 && function == "min" || sign > 0 && function == "max"
-}
-
-var ordered, _ = partition.OrderedKeyFor[any]()
-
 // argumentPrefix starts the names of the fields that carry measures' arguments, at the end of a row.
 const argumentPrefix = "$argument "
-
-// aggregator takes rows that end with a value for each measure, which prepare has checked. Each result has the key's
-// values and then the measures'.
-func aggregator(key, names []string, measures []measure) flow.Aggregator[Row, totals, Row] {
-	add := func(t *totals, r Row) {
-		for i, value := range r.Values[len(r.Values)-len(measures):] {
-			c, m := &t.Cells[i], &measures[i]
-			switch {
-			case value == nil && m.argument != nil:
-				continue
-			case m.adds():
-				c.Sum.Add(value)
-			case m.function != "count":
-				if order := ordered.Append(nil, new(value)); c.beatenBy(order, m.function) {
-					c.Order = order
-					c.Value, _ = formula.Pack(nil, value)
-				}
-			}
-			c.Count++
-		}
-	}
-	return flow.Aggregator[Row, totals, Row]{
-		Commutative: true,
-		Add:         add,
-		Start: func(r Row) totals {
-			t := totals{Cells: make([]cell, len(measures))}
-			for _, name := range key {
-				value, _ := r.Get(name)
-				t.Key, _ = formula.Pack(t.Key, value) // the row has a codec, or was made of values that have one
-			}
-			add(&t, r)
-			return t
-		},
-		Merge: func(t *totals, later totals) {
-			for i, other := range later.Cells {
-				c := &t.Cells[i]
-				if other.Count > 0 && c.beatenBy(other.Order, measures[i].function) {
-					c.Order, c.Value = other.Order, other.Value
-				}
-				c.Sum.Merge(other.Sum)
-				c.Count += other.Count
-			}
-		},
-		Result: func(t totals) Row {
-			values := formula.Unpack(t.Key, make([]any, 0, len(names)))
-			for i := range t.Cells {
-				values = append(values, t.Cells[i].result(measures[i].function))
-			}
-			return Row{Names: names, Values: values}
-		},
-	}
-}
-
-func (c *cell) result(function string) any {
-	switch {
-	case function == "count":
-		return c.Count
-	case c.Count == 0:
-		return nil
-	case function == "sum":
-		return c.Sum.Total()
-	case function == "avg":
-		return c.Sum.Mean(c.Count)
-	}
-	return formula.Unpack(c.Value, nil)[0]
-}
 
 // prepare evaluates the measures' arguments before the edge, where a row that has none can still be set aside.
 func (v *Vertex) prepare(in *output, key []string, measures []measure) topo.Source[Row] {

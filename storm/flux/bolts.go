@@ -1,13 +1,10 @@
 package flux
 
 import (
-	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
-	"github.com/freshet-stream/freshet/connectors/postgres"
 	"github.com/freshet-stream/freshet/framework/flow"
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/storm/flux/internal/formula"
@@ -24,49 +21,6 @@ var boltClasses = stock(
 	Bolt("freshet.Join", joinBolt),
 	Bolt("freshet.PostgresLookup", postgresLookup),
 )
-
-// An extension gives rows more fields. One that a row already has is replaced.
-type extension struct {
-	fields       fields // of the result
-	added        []string
-	given, names []string // before and after, where they are known
-	at           []int    // of each added field in names
-}
-
-func newExtension(given, added fields) extension {
-	x := extension{added: added.names(), given: given.names()}
-	if x.names, x.at = x.layout(x.given); given != nil {
-		x.fields = given.pick(x.names)
-		for i, at := range x.at {
-			x.fields[at] = added[i]
-		}
-	}
-	return x
-}
-
-func (x *extension) layout(given []string) (names []string, at []int) {
-	names = slices.Clip(given)
-	for _, name := range x.added {
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-		at = append(at, slices.Index(names, name))
-	}
-	return slices.Clip(names), at
-}
-
-func (x *extension) of(r Row, values ...any) Row {
-	names, at := x.names, x.at
-	if !slices.Equal(r.Names, x.given) {
-		names, at = x.layout(r.Names)
-	}
-	out := Row{Names: names, Values: make([]any, len(names))}
-	copy(out.Values, r.Values)
-	for i, v := range values {
-		out.Values[at[i]] = v
-	}
-	return out
-}
 
 type mapSettings struct {
 	Fields source.Pairs[string] `flux:",required" doc:"An expression for each field of the result."`
@@ -219,45 +173,4 @@ func distinctBolt(v *Vertex, s *distinctSettings) {
 	first := in.Distinct(v.id, s.TTL)
 	v.sizeWith(func(n int) { first.Tasks(n) }, nil)
 	v.offer(topo.DefaultStream, first, f)
-}
-
-type postgresLookupSettings struct {
-	URL      string        `flux:",required" doc:"postgres://user@host:port/database"`
-	SQL      string        `flux:",required" doc:"A query for at most one row, with the key as $1."`
-	Key      string        `flux:",required" doc:"The field to look up."`
-	Columns  []string      `flux:",required" doc:"The query's columns, which are added to each row. They are null where it finds none."`
-	TTL      time.Duration `doc:"How long an answer is used again. The default is 1m."`
-	Size     int           `doc:"How many answers a task keeps. The default is 10,000."`
-	Password string
-}
-
-func postgresLookup(v *Vertex, s *postgresLookupSettings) {
-	url, _ := v.postgresURL(&s.URL, &s.Password)
-	f := commonFields(v.in)
-	v.has(f, &s.Key)
-	found := newExtension(f, named(s.Columns))
-	AddBolt(v, func(t *topo.Task) (relay, error) {
-		lookup, err := postgres.OpenLookup[any, Row](t, postgres.Query{URL: url, SQL: s.SQL, TTL: s.TTL, Size: s.Size})
-		return func(ctx context.Context, r Row, out topo.Out[Row]) error {
-			key, _ := r.Get(s.Key)
-			if err := v.checkKey(r, []string{s.Key}); err != nil {
-				return err
-			}
-			if key != nil && !reflect.TypeOf(key).Comparable() {
-				return v.bad(s.Key, fmt.Errorf("a %T cannot be looked up", key))
-			}
-			row, exists, err := lookup.Get(ctx, key)
-			values := make([]any, len(s.Columns))
-			for i, name := range s.Columns {
-				var selected bool
-				if values[i], selected = row.Get(name); exists && !selected {
-					return topo.Fatal(fmt.Errorf("the query has no column %q, only %q", name, row.Names))
-				}
-			}
-			if err == nil {
-				out.Emit(found.of(r, values...))
-			}
-			return err
-		}, err
-	}, found.fields.names()...)
 }

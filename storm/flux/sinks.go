@@ -12,7 +12,6 @@ import (
 	"github.com/freshet-stream/freshet/connectors/file"
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/connectors/kafka"
-	"github.com/freshet-stream/freshet/connectors/postgres"
 	"github.com/freshet-stream/freshet/connectors/socket"
 	"github.com/freshet-stream/freshet/connectors/webhook"
 	"github.com/freshet-stream/freshet/framework/flow"
@@ -161,20 +160,5 @@ func httpSink(v *Vertex, s *httpSinkSettings) {
 	if u := v.permitURL(&s.URL); u != nil {
 		to.URL = u.String()
 		size(v, webhook.Write(in, v.id, to, f))
-	}
-}
-
-type postgresSinkSettings struct {
-	URL      string   `flux:",required" doc:"postgres://user@host:port/database"`
-	Table    string   `flux:",required" doc:"table or schema.table"`
-	Key      []string `doc:"Upsert by these fields, whose columns need a unique index."`
-	Create   string   `doc:"SQL to run if the table does not exist."`
-	Password string
-}
-
-func postgresSink(v *Vertex, s *postgresSinkSettings) {
-	in := v.dealt(s.Key)
-	if url, ok := v.postgresURL(&s.URL, &s.Password); ok {
-		size(v, postgres.Write(in, v.id, postgres.Table{URL: url, Name: s.Table, Key: s.Key, Create: s.Create}))
 	}
 }

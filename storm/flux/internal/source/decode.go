@@ -57,14 +57,14 @@ func Settings(t reflect.Type) (settings []Setting) {
 	for _, f := range reflect.VisibleFields(t) {
 		if f.IsExported() && !f.Anonymous {
 			key, option, _ := strings.Cut(f.Tag.Get("flux"), ",")
-			settings = append(settings, Setting{f, cmp.Or(key, Lower(f.Name)), option == "required"})
+			settings = append(settings, Setting{f, cmp.Or(key, lower(f.Name)), option == "required"})
 		}
 	}
 	return settings
 }
 
-// Lower turns a Go or Java name into a key: Path into path, and URL into url.
-func Lower(name string) string {
+// lower turns a Go or Java name into a key: Path into path, and URL into url.
+func lower(name string) string {
 	if name == strings.ToUpper(name) {
 		return strings.ToLower(name)
 	}
