@@ -48,19 +48,30 @@ func layerOf(pkg string) int {
 	return layer
 }
 
-func TestPackagesImportOnlyFromBelow(t *testing.T) {
+// list runs go list, and returns the words of each package's line.
+func list(t *testing.T, format string, args ...string) (packages [][]string) {
+	t.Helper()
 	// The test cache sees only the files that this process looks at, and not those that go list reads.
 	if err := filepath.Walk("..", func(_ string, _ fs.FileInfo, _ error) error { return nil }); err != nil {
 		t.Fatal(err)
 	}
-	list := exec.Command("go", "list", "-e", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...")
-	list.Stderr = t.Output()
-	output, err := list.Output()
+	cmd := exec.Command("go", append([]string{"list", "-e", "-f", format}, args...)...)
+	cmd.Stderr = t.Output()
+	output, err := cmd.Output()
 	if err != nil || !strings.Contains(string(output), module+"framework/topo ") {
 		t.Fatalf("go list: %v\n%s", err, output)
 	}
-	for line := range strings.Lines(strings.ReplaceAll(string(output), module, "")) {
-		imports := strings.Fields(line)
+	for line := range strings.Lines(string(output)) {
+		packages = append(packages, strings.Fields(line))
+	}
+	return packages
+}
+
+func TestPackagesImportOnlyFromBelow(t *testing.T) {
+	for _, imports := range list(t, `{{.ImportPath}} {{join .Imports " "}}`, module+"...") {
+		for i := range imports {
+			imports[i] = strings.TrimPrefix(imports[i], module)
+		}
 		pkg := imports[0]
 		if layerOf(pkg) < 0 {
 			t.Errorf("%s is in no layer", pkg)

@@ -27,6 +27,7 @@ type DeadLettersError struct {
 	Where string
 }
 
+// Error gives the count, where they are, and the first few.
 func (e *DeadLettersError) Error() string {
 	return fmt.Sprintf("%d of the inputs could not be processed, and were set aside in %s:\n  %s", e.Count, e.Where, strings.Join(e.First, "\n  "))
 }
