@@ -34,7 +34,7 @@ type Shelf struct {
 // Tables count twice, since Go's heap grows to twice what is live.
 func NewBudget(dir string, bytes int, log *slog.Logger) (*store.Budget, *Shelf) {
 	s := &Shelf{FS: vfs.Default, dir: dir, cacheSize: int64(max(bytes/4, 1<<20)), log: log, open: map[string]bool{}, unused: map[string]time.Time{}}
-	return &store.Budget{Limit: bytes / 8 * 3, Shelf: s}, s
+	return &store.Budget{Limit: bytes / 8 * 3, Shelf: s, JournalAbove: 16 << 20}, s
 }
 
 // Has implements store.Shelf.

@@ -147,6 +147,7 @@ func (e *Executor) sealTask(t *Task) error {
 		return t.err
 	}
 	t.post()
+	t.unsealed = 0
 	offsets := map[log.Partition]int64{}
 	c := t.checkpoint(offsets)
 	var err error

@@ -101,7 +101,7 @@ func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
 		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Progress: s.progress.Load(), Failure: s.failure, Committed: s.committed, Timing: s.timing}
-	if s.tail != nil && s.tail.copy != nil {
+	if s.tail != nil && s.tail.feed != nil {
 		if f := s.tail.feed; f.start >= 0 && s.barrier > f.start {
 			status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)
 		}
@@ -170,7 +170,7 @@ func (s *slot) stepRestore() (busy bool) {
 	busy, err := s.tail.step()
 	switch t := s.tail; {
 	case err != nil:
-	case t.copy == nil || s.barrier < 0 || t.feed.offset <= s.barrier:
+	case t.feed == nil || s.barrier < 0 || t.feed.offset <= s.barrier:
 		if busy {
 			s.report(Restoring)
 		}
@@ -287,7 +287,7 @@ func (s *slot) release() {
 	}
 	s.tail.close(nil)
 	if s.store != nil {
-		s.exec.heavy = s.exec.heavy || s.exec.stopping && s.store.Spilled()
+		s.exec.heavy = s.exec.heavy || s.exec.stopping && s.store.OnDisk()
 		s.store.Close()
 	}
 	s.report(Released)

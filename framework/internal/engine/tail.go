@@ -16,7 +16,7 @@ type tail struct {
 	exec     *Executor
 	index    int
 	copy     *store.Copy
-	feed     *feed
+	feed     *feed // nil until the copy has taken all that the disk has
 	patience int64 // until when it waits for its disk
 
 	// While the task runs elsewhere.
@@ -50,17 +50,17 @@ func (t *tail) open() bool {
 		return false
 	}
 	t.copy, t.patience = store.NewCopy(home), 0
-	t.feed = newFeed(e.changelog(t.index), t.copy.Offset(), 0)
-	e.reader.add(t.feed)
 	return true
 }
 
 // close ends the reading. What is on the disk stays, unless the error tells against it.
 func (t *tail) close(err error) {
 	if t != nil && t.copy != nil {
-		t.exec.reader.remove(t.feed)
+		if t.feed != nil {
+			t.exec.reader.remove(t.feed)
+		}
 		t.copy.CloseAfter(err)
-		t.copy, t.warm = nil, false
+		t.copy, t.feed, t.warm = nil, nil, false
 	}
 }
 
@@ -80,6 +80,14 @@ func (t *tail) step() (busy bool, err error) {
 
 func (t *tail) read(busy *bool) error {
 	f := t.feed
+	if f == nil {
+		more, err := t.copy.Replay()
+		if *busy = true; !more && err == nil {
+			t.feed = newFeed(t.exec.changelog(t.index), t.copy.Offset(), 0)
+			t.exec.reader.add(t.feed)
+		}
+		return Mark(err, Wait)
+	}
 	// A trim can overtake a reader, and a disk that was away.
 	if errors.Is(f.err, log.ErrOutOfRange) {
 		return store.ErrStale
@@ -118,7 +126,7 @@ func (t *tail) finish() (*store.Store, *Checkpoint, error) {
 	if t.close(err); errors.Is(err, store.ErrStale) {
 		return nil, nil, nil
 	}
-	return nil, nil, fatalf("its changelog %s: %w", t.feed.Partition, err)
+	return nil, nil, fatalf("its changelog %s: %w", t.exec.changelog(t.index), err)
 }
 
 // follow keeps copies of these tasks, other than those that run here, and of no others.
@@ -149,7 +157,7 @@ func (e *Executor) stepTails() (busy bool) {
 			e.log.Warn("cannot keep a copy of a task's state", "task", index, "error", err)
 			t.retryAt = e.now + longestRetry/6
 		}
-		if t.copy == nil {
+		if t.feed == nil {
 			continue
 		}
 		t.feed.blocked = true // so that no commit waits for it

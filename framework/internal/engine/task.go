@@ -61,7 +61,7 @@ type Task struct {
 	latest                int64
 	taken, dead, lost     int64
 	written               int64 // records to users' topics
-	pauses                int
+	pauses, unsealed      int
 	moved                 bool // something other than state and output has changed since the last seal
 	halted                bool // it waits for a seal
 	read                  int64
@@ -146,6 +146,9 @@ func (t *Task) step() bool {
 		}
 		for t.err == nil && t.advance() && t.more() && t.pauses == 0 && !t.halted && t.wrapper.run() {
 			ran = true
+			// Changes of state must fit a commit too. They count half, since larger commits write a hot key less often.
+			unsealed := t.store.Unsealed() / 2
+			t.exec.bytes, t.unsealed = t.exec.bytes+unsealed-t.unsealed, unsealed
 		}
 		return nil
 	}))

@@ -58,7 +58,7 @@ func (c *Cluster) churn(rng *rand.Rand, r *Runner) {
 
 // startAny adds a runner with so little memory that its state spills, often onto the disk of one that has ended.
 func (c *Cluster) startAny(rng *rand.Rand) {
-	budget := &store.Budget{Limit: 1 << rng.IntN(20), Shelf: memdisk.Shelf{}}
+	budget := &store.Budget{Limit: 1 << rng.IntN(20), Shelf: memdisk.Shelf{}, JournalAbove: 1 << rng.IntN(10)}
 	if i := rng.IntN(len(c.shelves) + 1); i < len(c.shelves) {
 		budget.Shelf = c.shelves[i]
 		c.shelves = slices.Delete(c.shelves, i, i+1)

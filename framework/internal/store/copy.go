@@ -12,6 +12,9 @@ type Copy struct {
 	catalog
 	home *Home
 	disk Disk
+	// journal is set if the copy began with one, until it moves to a disk.
+	journal   *journal
+	replaying bool
 
 	verify    bool // the next commit must be the one at Position
 	partial   []byte
@@ -39,8 +42,15 @@ func newCatalog() catalog {
 // NewCopy returns the copy that is on the home's disk, or else an empty one.
 func NewCopy(home *Home) *Copy {
 	c := &Copy{catalog: newCatalog(), home: home}
-	if home != nil && home.Name != "" && home.Shelf.Has(home.Name) && !home.Taken() {
+	if home == nil || home.Name == "" || home.Taken() {
+		return c
+	}
+	if home.Shelf.Has(home.Name) {
 		c.resume()
+	} else if c.journal = openJournal(home, false); c.journal != nil {
+		if c.Start, c.replaying = c.journal.whole(); !c.replaying {
+			c.Start, c.journal = -1, c.journal.discard()
+		}
 	}
 	return c
 }
@@ -90,7 +100,14 @@ func (c *Copy) Apply(offset int64, key, value []byte) error {
 	if err := c.take(value); err != nil {
 		return err
 	}
-	c.Position = c.partialAt
+	if c.journal != nil {
+		c.journal = c.journal.add(c.partialAt, journalEntry(value))
+	}
+	return c.took(c.partialAt)
+}
+
+func (c *Copy) took(offset int64) error {
+	c.Position = offset
 	if c.home.pressed(c.memory()) && (c.disk != nil || !c.home.Taken()) || c.due() {
 		return c.save()
 	}
@@ -163,7 +180,7 @@ func (c *Copy) Finish(floor int) (*Store, error) {
 		return nil, fmt.Errorf("it has lost offsets %d to %d, which held state", c.From, c.Start-1)
 	}
 	s := New(floor)
-	s.home, s.from, s.size, c.partial = c.home, c.From, c.LogSize, nil
+	s.home, s.journal, s.from, s.size, c.partial = c.home, c.journal, c.From, c.LogSize, nil
 	for name, p := range c.Parts {
 		s.stored[name] = p
 	}
@@ -175,6 +192,7 @@ func (c *Copy) Finish(floor int) (*Store, error) {
 
 // Close gives up the copy's memory, and leaves what it has saved on the disk.
 func (c *Copy) Close() {
+	c.journal = c.journal.close()
 	if c.home.leave(); c.disk != nil {
 		c.disk.Close()
 		c.disk = nil
@@ -184,6 +202,7 @@ func (c *Copy) Close() {
 // Discard is Close for a copy that must not be used again.
 func (c *Copy) Discard() {
 	had := c.disk != nil
+	c.journal = c.journal.discard()
 	if c.Close(); had {
 		c.home.Shelf.Remove(c.home.Name)
 	}

@@ -30,7 +30,7 @@ func pebbleShelf(t *testing.T) *disk.Shelf {
 func key(i int) []byte { return fmt.Appendf(nil, "key-%06d", i) }
 
 // fill makes that many commits of that many new keys, each with its number as its value.
-func fill(t *testing.T, j *journal, s *store.Store, commits, keys int) {
+func fill(t *testing.T, j *changelog, s *store.Store, commits, keys int) {
 	table := open[int](t, s, "t")
 	for range commits {
 		for range keys {
@@ -53,20 +53,22 @@ func expectKeys(t *testing.T, s *store.Store, n int) {
 }
 
 func TestARestartReadsOnlyTheTail(t *testing.T) {
-	j, home := new(journal), homeOn(pebbleShelf(t), 1)
-	s := j.restore(t, home)
-	fill(t, j, s, 50, 200)
-	s.Close()
-	c := store.NewCopy(home)
-	if records, err := j.read(c, j.end()); records != 1 || err != nil {
-		t.Errorf("%d records were read: %v", records, err)
+	for _, limit := range []int{1, 1 << 30} {
+		j, home := new(changelog), homeOn(pebbleShelf(t), limit)
+		s := j.restore(t, home)
+		fill(t, j, s, 50, 200)
+		s.Close()
+		c := store.NewCopy(home)
+		if records, err := j.read(c, j.end()); records != 1 || err != nil {
+			t.Errorf("with a budget of %d, %d records were read: %v", limit, records, err)
+		}
+		c.Close()
+		expectKeys(t, j.restore(t, home), 10_000)
 	}
-	c.Close()
-	expectKeys(t, j.restore(t, home), 10_000)
 }
 
 func TestAnInterruptedRestoreGoesOnWhereItStopped(t *testing.T) {
-	j, home := new(journal), homeOn(pebbleShelf(t), 1)
+	j, home := new(changelog), homeOn(pebbleShelf(t), 1)
 	fill(t, j, store.New(1<<20), 100, 1)
 	c := store.NewCopy(home)
 	if _, err := j.read(c, 10); err != nil {
@@ -81,8 +83,8 @@ func TestAnInterruptedRestoreGoesOnWhereItStopped(t *testing.T) {
 }
 
 func TestADeletedKeyDoesNotComeBackFromAStaleDisk(t *testing.T) {
-	away := func() (*journal, *store.Home) {
-		j, home := new(journal), homeOn(pebbleShelf(t), 1)
+	away := func() (*changelog, *store.Home) {
+		j, home := new(changelog), homeOn(pebbleShelf(t), 1)
 		s := j.restore(t, home)
 		fill(t, j, s, 5, 2)
 		s.Close()
@@ -101,7 +103,7 @@ func TestADeletedKeyDoesNotComeBackFromAStaleDisk(t *testing.T) {
 	// A log that is made anew may end before the disk's position, or have something else there.
 	for _, commits := range []int{1, 20} {
 		_, home = away()
-		j = &journal{start: 0}
+		j = &changelog{start: 0}
 		s = store.New(1 << 20)
 		table = open[int](t, s, "t")
 		for range commits {
@@ -115,7 +117,7 @@ func TestADeletedKeyDoesNotComeBackFromAStaleDisk(t *testing.T) {
 
 func TestACorruptDiskIsGivenUp(t *testing.T) {
 	for _, pattern := range []string{"*.sst", "MANIFEST*", "*"} {
-		j, dir := new(journal), t.TempDir()
+		j, dir := new(changelog), t.TempDir()
 		s := j.restore(t, homeOn(shelfIn(dir), 1))
 		fill(t, j, s, 4, 5000)
 		s.Close()
@@ -156,7 +158,7 @@ type fullFS struct{ vfs.FS }
 func (fullFS) GetDiskUsage(string) (vfs.DiskUsage, error) { return vfs.DiskUsage{}, nil }
 
 func TestAFullDiskKeepsWhatItHas(t *testing.T) {
-	j, shelf := new(journal), pebbleShelf(t)
+	j, shelf := new(changelog), pebbleShelf(t)
 	home := homeOn(shelf, 1)
 	s := j.restore(t, home)
 	fill(t, j, s, 5, 200)
@@ -181,7 +183,7 @@ func TestValuesOnDiskFollowAChangeOfType(t *testing.T) {
 		Note string
 		N    int64
 	}
-	j, home := new(journal), homeOn(pebbleShelf(t), 1)
+	j, home := new(changelog), homeOn(pebbleShelf(t), 1)
 	s := j.restore(t, home)
 	before := open[old](t, s, "t")
 	for i := range 5000 {
@@ -209,7 +211,7 @@ func TestValuesOnDiskFollowAChangeOfType(t *testing.T) {
 func TestAWritersLogRestores(t *testing.T) {
 	var w store.Writer
 	codec, _ := avro.For[int]()
-	j := new(journal)
+	j := new(changelog)
 	for i := range 100 {
 		value, _ := codec.Append(nil, &i)
 		if w.Put("t", "value", codec.Schema(), key(i), value); i%30 == 9 {

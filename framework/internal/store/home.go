@@ -49,6 +49,8 @@ func diskFault(err error) error {
 type Budget struct {
 	Limit int // bytes of tables
 	Shelf Shelf
+	// JournalAbove is the encoded size from which a task in memory keeps its changelog on the shelf too. 0 is never.
+	JournalAbove int
 
 	mu   sync.Mutex
 	held map[*Home]int
@@ -80,6 +82,9 @@ func (h *Home) pressed(bytes int) bool {
 	}
 	return h.Name != "" && total > h.Limit && 4*bytes >= 3*largest && bytes > h.Limit/1024
 }
+
+// Stores reports whether the shelf has anything of the named home.
+func (b *Budget) Stores(home string) bool { return b.Shelf.Has(home) || b.Shelf.Has(journalName(home)) }
 
 // Taken reports whether something else has the home's disk open.
 func (h *Home) Taken() bool { return h != nil && h.Name != "" && h.Shelf.InUse(h.Name) }

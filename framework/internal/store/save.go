@@ -48,6 +48,7 @@ func (c *Copy) save() error {
 // write moves the changes to the disk. Until that has a catalog, nothing will take it for a copy.
 func (c *Copy) write(catalog []byte) (err error) {
 	if c.disk == nil {
+		c.journal = c.journal.discard()
 		c.home.Shelf.Remove(c.home.Name)
 		disk, err := c.home.Shelf.Open(c.home.Name)
 		if err != nil {

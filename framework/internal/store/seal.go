@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"unsafe"
 )
 
 // A sweep starts when the log is this many times the live state, and writes sweepPace bytes for each byte of changes.
@@ -31,6 +32,10 @@ func (s *Store) From() int64 { return s.from }
 
 // Landed tells the store the offset of its latest durable commit or barrier.
 func (s *Store) Landed(offset int64) {
+	if s.journal != nil && s.inFlight != nil {
+		s.journal = s.journal.add(offset, s.inFlight)
+	}
+	s.inFlight = nil
 	if s.landed = offset; s.copy != nil && s.unplaced {
 		s.copy.Position, s.unplaced = offset, false
 	}
@@ -43,6 +48,21 @@ func (s *Store) Size() (entries, bytes int) {
 		entries, bytes = entries+t.Len(), bytes+t.Len()*info.bytes/max(info.entries, 1)
 	}
 	return entries, bytes
+}
+
+// Unsealed estimates the bytes of the changes since the last seal.
+func (s *Store) Unsealed() (bytes int) {
+	for _, t := range s.tables {
+		bytes += t.changes()
+	}
+	return bytes
+}
+
+func (t *Table[V]) changes() int {
+	if t.info.entries == 0 || len(t.dirty) == 0 {
+		return len(t.dirty) * int(unsafe.Sizeof(entry[V]{}))
+	}
+	return len(t.dirty) * t.info.bytes / t.info.entries
 }
 
 // Seal appends a commit: the checkpoint, each entry changed since the last one, and a slice of the sweep.
@@ -60,6 +80,9 @@ func (s *Store) Seal(dst, checkpoint []byte) ([]byte, error) {
 		err = s.copy.take(dst[start:])
 		s.copy.LogSize, s.unplaced = s.size, true
 	}
+	if err == nil && s.journal != nil {
+		s.inFlight = journalEntry(dst[start:])
+	}
 	if errors.Is(err, ErrDisk) {
 		s.fault = err
 	}
@@ -68,7 +91,7 @@ func (s *Store) Seal(dst, checkpoint []byte) ([]byte, error) {
 
 func (s *Store) wantsSweep() bool {
 	_, bytes := s.Size()
-	return !s.sweeping && s.size > max(s.floor, int(sweepAbove*float64(bytes)))
+	return !s.sweeping && (s.size > max(s.floor, int(sweepAbove*float64(bytes))) || s.journalWantsSweep())
 }
 
 func (s *Store) appendCommit(dst, checkpoint []byte) ([]byte, error) {
@@ -93,7 +116,11 @@ func (s *Store) appendCommit(dst, checkpoint []byte) ([]byte, error) {
 		}
 	}
 	finished := s.sweeping
-	for i, budget := 0, sweepPace*(len(dst)-start); finished && i < len(s.tables); i++ {
+	budget := sweepPace * (len(dst) - start)
+	if s.journalWantsSweep() {
+		budget = max(budget, s.home.JournalAbove/64) // or a quiet task would never get there
+	}
+	for i := 0; finished && i < len(s.tables); i++ {
 		var swept int
 		if dst, swept, finished, err = s.tables[i].encode(dst, max(budget, 1)); err != nil {
 			return nil, err

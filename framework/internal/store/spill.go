@@ -24,6 +24,7 @@ func (s *Store) Tend() error {
 	pressed := s.home.pressed(s.memory())
 	if s.copy == nil {
 		s.spilling = pressed && !s.home.Taken()
+		s.keepJournal()
 		return nil
 	}
 	if s.copy.tail > 0 && (pressed || s.copy.due() || s.wantsSweep()) {
@@ -46,8 +47,8 @@ func (s *Store) Tend() error {
 // Large reports whether the store may have to make room for others, and so needs tending while it is idle.
 func (s *Store) Large() bool { return s.home != nil && s.memory() > s.home.Limit/1024 }
 
-// Spilled reports whether the store has a copy on the disk.
-func (s *Store) Spilled() bool { return s.copy != nil }
+// OnDisk reports whether the store keeps a copy or a journal.
+func (s *Store) OnDisk() bool { return s.copy != nil || s.journal != nil }
 
 // Fault returns the disk's error, after which the store is of no more use. The call that met it has panicked with it.
 func (s *Store) Fault() error { return s.fault }
@@ -61,6 +62,7 @@ func (s *Store) check(err error) {
 
 // Close gives up the store's memory, and leaves its copy on the disk unless that has failed.
 func (s *Store) Close() {
+	s.journal = s.journal.close()
 	if s.home.leave(); s.copy != nil {
 		s.copy.CloseAfter(s.fault)
 	}
@@ -86,7 +88,8 @@ func (s *Store) memory() (bytes int) {
 
 // spill writes all that has just been sealed to a new disk, which becomes a copy when the commit has landed.
 func (s *Store) spill() (err error) {
-	c := &Copy{catalog: newCatalog(), home: s.home}
+	c := &Copy{catalog: newCatalog(), home: s.home, journal: s.journal}
+	s.journal = nil
 	var group []byte
 	for _, t := range s.tables {
 		t.beginSweep()
@@ -99,6 +102,9 @@ func (s *Store) spill() (err error) {
 			}
 		}
 		t.describe().declared = false
+	}
+	if err == nil {
+		err = c.write(nil) // even if every table has become empty
 	}
 	c.Start, c.From, c.Latest = 0, s.from, []byte{}
 	s.copy, s.spilling, s.sweeping = c, false, false

@@ -34,6 +34,10 @@ type Store struct {
 	loads    int
 	diskKey  []byte
 	fault    error
+
+	journal      *journal
+	journalTried bool
+	inFlight     []byte // for the journal
 }
 
 type table interface {
@@ -41,6 +45,7 @@ type table interface {
 	IDs(yield func(uint32) bool)
 	appendValue(dst []byte, id uint32) ([]byte, error)
 	memory() int
+	changes() int
 	evict(keepAll bool)
 	describe() *tableInfo
 	rollBack()

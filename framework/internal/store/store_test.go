@@ -16,15 +16,15 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/store"
 )
 
-// A journal is a changelog that is trimmed as soon as it may be.
-type journal struct {
+// A changelog is a changelog that is trimmed as soon as it may be.
+type changelog struct {
 	start   int64
 	records [][2][]byte
 }
 
-func (j *journal) end() int64 { return j.start + int64(len(j.records)) }
+func (j *changelog) end() int64 { return j.start + int64(len(j.records)) }
 
-func (j *journal) commit(t testing.TB, s *store.Store) (size int) {
+func (j *changelog) commit(t testing.TB, s *store.Store) (size int) {
 	t.Helper()
 	commit, err := s.Seal(nil, fmt.Append(nil, "checkpoint ", j.end()))
 	if err != nil {
@@ -39,7 +39,7 @@ func (j *journal) commit(t testing.TB, s *store.Store) (size int) {
 	return len(commit)
 }
 
-func (j *journal) size() (n int) {
+func (j *changelog) size() (n int) {
 	for _, r := range j.records {
 		n += len(r[1])
 	}
@@ -47,7 +47,12 @@ func (j *journal) size() (n int) {
 }
 
 // read gives a copy the log from where it needs it, up to an offset, and returns how many records that was.
-func (j *journal) read(c *store.Copy, until int64) (records int, err error) {
+func (j *changelog) read(c *store.Copy, until int64) (records int, err error) {
+	for more := true; more; {
+		if more, err = c.Replay(); err != nil {
+			return 0, err
+		}
+	}
 	from := c.Offset()
 	if from < 0 {
 		from = j.start
@@ -61,7 +66,7 @@ func (j *journal) read(c *store.Copy, until int64) (records int, err error) {
 	return records, err
 }
 
-func (j *journal) restore(t testing.TB, home *store.Home) (s *store.Store) {
+func (j *changelog) restore(t testing.TB, home *store.Home) (s *store.Store) {
 	t.Helper()
 	c := store.NewCopy(home)
 	_, err := j.read(c, j.end())
@@ -80,7 +85,7 @@ func (j *journal) restore(t testing.TB, home *store.Home) (s *store.Store) {
 }
 
 func homeOn(shelf store.Shelf, limit int) *store.Home {
-	return &store.Home{Budget: &store.Budget{Limit: limit, Shelf: shelf}, Name: "task"}
+	return &store.Home{Budget: &store.Budget{Limit: limit, Shelf: shelf, JournalAbove: 500}, Name: "task"}
 }
 
 func open[V any](t testing.TB, s *store.Store, name string) *store.Table[V] {
@@ -94,10 +99,10 @@ func open[V any](t testing.TB, s *store.Store, name string) *store.Table[V] {
 
 func TestATableMatchesAMapAcrossUndoesTrimsSpillsAndRestores(t *testing.T) {
 	for seed := range uint64(30) {
-		rng, j := rand.New(rand.NewPCG(seed, 0)), new(journal)
-		homes := []*store.Home{nil, homeOn(memdisk.Shelf{}, 1), homeOn(memdisk.Shelf{}, 1), homeOn(memdisk.Shelf{}, 20_000)}
+		rng, j := rand.New(rand.NewPCG(seed, 0)), new(changelog)
+		homes := []*store.Home{nil, homeOn(memdisk.Shelf{}, 1), homeOn(memdisk.Shelf{}, 1<<30), homeOn(memdisk.Shelf{}, 20_000)}
 		if seed < 3 {
-			homes = []*store.Home{homeOn(pebbleShelf(t), 1)}
+			homes = []*store.Home{homeOn(pebbleShelf(t), 1<<(30*(seed%2)))}
 		}
 		s := j.restore(t, homes[rng.IntN(len(homes))])
 		table, want, committed := open[string](t, s, "t"), map[string]string{}, map[string]string{}
@@ -193,7 +198,7 @@ func compare(rng *rand.Rand, s *store.Store, table *store.Table[string], want ma
 
 func TestTheLogStaysUnderThreeTimesTheLiveState(t *testing.T) {
 	for _, home := range []*store.Home{nil, homeOn(memdisk.Shelf{}, 100_000)} {
-		rng, j := rand.New(rand.NewPCG(1, 0)), new(journal)
+		rng, j := rand.New(rand.NewPCG(1, 0)), new(changelog)
 		s := j.restore(t, home)
 		table := open[int64](t, s, "t")
 		for key := range 20_000 {
@@ -215,7 +220,7 @@ func TestTheLogStaysUnderThreeTimesTheLiveState(t *testing.T) {
 }
 
 func TestAValueLargerThanAKafkaRecordIsCutIntoPieces(t *testing.T) {
-	j, s, big := new(journal), store.New(0), bytes.Repeat([]byte("x"), 3<<20)
+	j, s, big := new(changelog), store.New(0), bytes.Repeat([]byte("x"), 3<<20)
 	*open[[]byte](t, s, "t").Edit(nil) = big
 	j.commit(t, s)
 	if slices.ContainsFunc(j.records, func(r [2][]byte) bool { return len(r[1]) > log.MaxRecord }) {
@@ -232,7 +237,7 @@ func TestStoredValuesAreReadWithTheirWritersSchema(t *testing.T) {
 		Note string
 		N    int64
 	}
-	j, s := new(journal), store.New(1<<20)
+	j, s := new(changelog), store.New(1<<20)
 	*open[old](t, s, "t").Edit([]byte("a")) = old{7}
 	j.commit(t, s)
 	if got := open[wider](t, j.restore(t, nil), "t").Get([]byte("a")); got == nil || *got != (wider{N: 7}) {
@@ -248,7 +253,7 @@ func TestStoredValuesAreReadWithTheirWritersSchema(t *testing.T) {
 }
 
 func FuzzRestore(f *testing.F) {
-	j, s := new(journal), store.New(0)
+	j, s := new(changelog), store.New(0)
 	*open[string](f, s, "t").Edit([]byte("a")) = "b"
 	j.commit(f, s)
 	f.Add(j.records[0][1])
