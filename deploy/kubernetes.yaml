@@ -84,7 +84,7 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 1Gi}
+          requests: {storage: 20Gi}
 ---
 apiVersion: v1
 kind: Service
