@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
@@ -18,6 +19,10 @@ type tail struct {
 	copy     *store.Copy
 	feed     *feed // nil until the copy has taken all that the disk has
 	patience int64 // until when it waits for its disk
+
+	// What read found, until step takes it.
+	busy, replaying bool
+	err             error
 
 	// While the task runs elsewhere.
 	warm    bool // it has been at the log's end
@@ -60,7 +65,7 @@ func (t *tail) close(err error) {
 			t.exec.reader.remove(t.feed)
 		}
 		t.copy.CloseAfter(err)
-		t.copy, t.feed, t.warm = nil, nil, false
+		t.copy, t.feed, t.warm, t.replaying, t.err = nil, nil, false, false, nil
 	}
 }
 
@@ -69,23 +74,42 @@ func (t *tail) step() (busy bool, err error) {
 	if t.copy == nil {
 		return t.open(), nil
 	}
-	if err = t.read(&busy); err == nil {
-		return busy, nil
+	if t.err == nil && !t.busy {
+		t.err = t.read()
 	}
-	if t.close(err); errors.Is(err, store.ErrStale) {
-		return true, nil
+	if busy, err, t.busy, t.err = t.busy, t.err, false, nil; err != nil {
+		if t.close(err); errors.Is(err, store.ErrStale) {
+			return true, nil
+		}
+		return true, err
 	}
-	return true, err
+	if t.feed == nil && !t.replaying {
+		t.feed = newFeed(t.exec.changelog(t.index), t.copy.Offset(), 0)
+		t.exec.reader.add(t.feed)
+	}
+	return busy, nil
 }
 
-func (t *tail) read(busy *bool) error {
+// readTails has all the tails that have input read it at once, so that a restore uses every core.
+func (e *Executor) readTails() {
+	var reading sync.WaitGroup
+	for index, t := range e.tails {
+		if s := e.slots[index]; s != nil && !s.leaving {
+			t = s.tail
+		}
+		if t != nil && t.copy != nil && t.err == nil && (t.replaying || t.feed != nil && len(t.feed.queue) > 0) && !e.env.Lockstep {
+			reading.Go(func() { t.err = t.read() })
+		}
+	}
+	reading.Wait()
+}
+
+// read touches nothing but the tail.
+func (t *tail) read() (err error) {
 	f := t.feed
 	if f == nil {
-		more, err := t.copy.Replay()
-		if *busy = true; !more && err == nil {
-			t.feed = newFeed(t.exec.changelog(t.index), t.copy.Offset(), 0)
-			t.exec.reader.add(t.feed)
-		}
+		t.replaying, err = t.copy.Replay()
+		t.busy = true
 		return Mark(err, Wait)
 	}
 	// A trim can overtake a reader, and a disk that was away.
@@ -103,7 +127,7 @@ func (t *tail) read(busy *bool) error {
 			return fatalf("%s: %w", f.position(), err)
 		}
 		f.pop()
-		*busy = true
+		t.busy = true
 	}
 	return nil
 }
@@ -144,6 +168,7 @@ func (e *Executor) follow(tasks []int) {
 // stepTails moves the copies on, and tells the group which have caught up.
 func (e *Executor) stepTails() (busy bool) {
 	var warm []int
+	e.readTails()
 	for index, t := range e.tails {
 		if t == nil {
 			continue

@@ -151,9 +151,17 @@ func (h *hashTable[V]) rehash() {
 		size *= 2
 	}
 	h.slots, h.used = make([]uint32, size), 0
-	for id := range h.ids {
-		if e := h.at(id); e.flags&taken != 0 {
-			h.place(id, maphash.Bytes(seed, h.keyOf(e)))
+	var hashes [WarmBatch]uint64
+	for first := uint32(0); first < h.ids; first += WarmBatch {
+		n := min(WarmBatch, h.ids-first)
+		for i := range n {
+			hashes[i] = maphash.Bytes(seed, h.keyAt(first+i))
+		}
+		h.warmSlots(hashes[:n])
+		for i := range n {
+			if h.at(first+i).flags&taken != 0 {
+				h.place(first+i, hashes[i])
+			}
 		}
 	}
 }

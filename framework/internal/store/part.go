@@ -68,18 +68,20 @@ func (p *part) split(stored []byte) (schema int, value []byte, err error) {
 // replay takes a group's entries. Deletions are kept if there is a disk that has yet to hear of them.
 func (p *part) replay(schema int, entries []byte, keepDeletions bool) error {
 	var keys, values [WarmBatch][]byte
+	var hashes [WarmBatch]uint64
 	head := binary.AppendUvarint(nil, uint64(schema))
 	for in := (input{data: entries}); len(in.data) > 0; {
 		n := 0
 		for ; n < WarmBatch && len(in.data) > 0; n++ {
 			keys[n], values[n] = in.entry()
+			hashes[n] = maphash.Bytes(seed, keys[n])
 		}
 		if in.bad {
 			return errCorrupt
 		}
-		p.Warm(keys[:n])
+		p.warmHashes(hashes[:n])
 		for i, key := range keys[:n] {
-			hash := maphash.Bytes(seed, key)
+			hash := hashes[i]
 			id, e := p.find(key, hash)
 			if e == nil {
 				id, e = p.add(key, hash)

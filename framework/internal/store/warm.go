@@ -17,15 +17,28 @@ func (h *hashTable[V]) Warm(keys [][]byte) {
 		return
 	}
 	var hashes [WarmBatch]uint64
-	var ids [WarmBatch]uint32
 	for i, key := range keys {
 		hashes[i] = maphash.Bytes(seed, key)
 	}
+	h.warmHashes(hashes[:len(keys)])
+}
+
+func (h *hashTable[V]) warmSlots(hashes []uint64) {
 	mask, seen := uint32(len(h.slots)-1), uint32(0)
-	for _, hash := range hashes[:len(keys)] {
+	for _, hash := range hashes {
 		seen += h.slots[uint32(hash)&mask]
 	}
-	for i, hash := range hashes[:len(keys)] {
+	h.warmth += seen
+}
+
+func (h *hashTable[V]) warmHashes(hashes []uint64) {
+	if h.ids == 0 {
+		return
+	}
+	var ids [WarmBatch]uint32
+	mask := uint32(len(h.slots) - 1)
+	h.warmSlots(hashes)
+	for i, hash := range hashes {
 		for at := uint32(hash) & mask; h.slots[at] != 0; at = (at + 1) & mask {
 			if slot := h.slots[at]; slot&^mask == uint32(hash>>32)&^mask && slot != vacated {
 				ids[i] = slot&mask - 1
@@ -33,8 +46,7 @@ func (h *hashTable[V]) Warm(keys [][]byte) {
 			}
 		}
 	}
-	h.warmth += seen
-	h.warm(ids[:len(keys)])
+	h.warm(ids[:len(hashes)])
 }
 
 func (h *hashTable[V]) warm(ids []uint32) {
