@@ -75,6 +75,7 @@ func TestARollingUpgradeUnderLoad(t *testing.T) {
 	a.stop()
 	a = j.run(evolving, newer...)
 	b.awaitLog("standing by")
+	j.command("rescale", evolving.Name, "--tasks=5").fails("has an older version")
 	j.awaitProgress()
 	b.kill()
 	b = j.run(evolving, j.args...)

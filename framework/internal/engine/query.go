@@ -49,6 +49,7 @@ const (
 // State is a task's store, or a copy that was read from its changelog.
 type State interface {
 	Tables() []store.TableInfo
+	Find(table string, key []byte) ([]store.Entry, error)
 	Peek(table string, prefix, from []byte, limit int) ([]store.Entry, error)
 }
 
@@ -59,23 +60,24 @@ func (q *Question) Answer(state State) *Answer {
 	if i < 0 {
 		return a
 	}
-	var prefix []byte
-	limit, single := min(max(q.Limit, 1), MaxEntries), q.ByKey && strings.HasPrefix(a.Tables[i].Kind, "value")
-	if single {
-		prefix, limit = q.Key, 1
-	} else if q.ByKey {
-		prefix = store.AppendPrefix(nil, q.Key)
+	var entries []store.Entry
+	var err error
+	if q.ByKey && strings.HasPrefix(a.Tables[i].Kind, "value") {
+		entries, err = state.Find(q.Table, q.Key)
+	} else {
+		var prefix []byte
+		if q.ByKey {
+			prefix = store.AppendPrefix(nil, q.Key)
+		}
+		limit := min(max(q.Limit, 1), MaxEntries)
+		entries, err = state.Peek(q.Table, prefix, slices.MaxFunc([][]byte{prefix, q.From}, bytes.Compare), limit)
+		a.More = len(entries) == limit
 	}
-	entries, err := state.Peek(q.Table, prefix, slices.MaxFunc([][]byte{prefix, q.From}, bytes.Compare), limit)
 	if err != nil {
 		return &Answer{Error: err.Error()}
 	}
-	a.More = len(entries) == limit && !single
 	size := 0
 	for _, e := range entries {
-		if single && !bytes.Equal(e.Key, q.Key) {
-			break
-		}
 		found := Found{Key: e.Key, Value: e.Value, Schema: slices.Index(a.Schemas, e.Schema)}
 		if len(e.Key)+len(e.Value) > MaxAnswer {
 			found.Value, found.TooLarge = nil, len(e.Value)

@@ -56,7 +56,7 @@ type Moves struct {
 	Since int
 	// Former has the plans of the generations that were moved from, or claimed and never run. Their topics may still exist.
 	Former map[int]*plan.Plan
-	// Counts lists the task counts that each component has had since Since.
+	// Counts lists the task counts that each component has had since Since, by its stored name.
 	Counts map[string][]int
 }
 
@@ -109,8 +109,10 @@ func (m *Meta) arrive(o *Move) {
 	} else {
 		moves.Since, moves.Counts = m.Claimed, nil
 	}
-	for name, n := range counts {
-		moves.Counts = with(moves.Counts, name, append(slices.Clone(moves.Counts[name]), n))
+	for _, c := range halt.Plan.Components {
+		if n, name := counts[c.Name], c.StoredName(); n > 0 {
+			moves.Counts = with(moves.Counts, name, append(slices.Clone(moves.Counts[name]), n))
+		}
 	}
 	*m = Meta{Generation: m.Claimed, Deployment: o.ID, Plan: halt.Plan, Topics: map[string]string{}, Schemas: m.Schemas, Wishes: m.Wishes, Moves: moves}
 	maps.Copy(m.Topics, o.Topics)
@@ -129,8 +131,8 @@ func with[K comparable, V any](old map[K]V, key K, value V) map[K]V {
 func (m *Meta) Fit(p *plan.Plan) *plan.Plan {
 	counts := plan.Counts{Of: map[string]int{}}
 	for _, c := range p.Components {
-		if slices.Contains(m.Counts[c.Name], c.Tasks) && !m.Over() && m.Plan.Component(c.Name) != nil {
-			counts.Of[c.Name] = m.Plan.Component(c.Name).Tasks
+		if name := c.StoredName(); slices.Contains(m.Counts[name], c.Tasks) && !m.Over() && m.Plan.StoredAs(name) != nil {
+			counts.Of[c.Name] = m.Plan.StoredAs(name).Tasks
 		}
 	}
 	if fitted, err := p.Resized(counts); err == nil && !maps.Equal(fitted.Counts(), p.Counts()) {

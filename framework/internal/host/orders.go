@@ -73,7 +73,7 @@ func (m *Meta) obey(o *Order, generation int) {
 		before := m.Wishes
 		before.before = nil
 		m.Submission, m.Killed, m.before = o.Submit, nil, &before
-		m.Lineage.Editions = nil // what is submitted last is the newest, even if it has run before
+		m.Lineage.Resubmitted = true
 	case o.Withdraw != "" && m.before != nil && m.Submission.ID == o.Withdraw:
 		m.Wishes = *m.before
 	case o.Kill != nil:

@@ -235,7 +235,8 @@ var origin = regexp.MustCompile(`\[(\d+)\] offset (\d+)$`)
 // again returns the record that brings a letter back to its task, or else why there is none.
 func (b *mailbox) again(letter *log.Record, v *View) (_ *log.Record, to *plan.Component, why string) {
 	input, task := engine.Header(letter, engine.HeaderInput), int(number(letter, engine.HeaderTask))
-	to = b.meta.Plan.Component(engine.Header(letter, engine.HeaderComponent))
+	name := engine.Header(letter, engine.HeaderComponent)
+	to = cmp.Or(b.meta.Plan.Component(name), b.meta.Plan.StoredAs(name))
 	at, err := strconv.ParseInt(engine.Header(letter, engine.HeaderTime), 10, 64)
 	if err != nil {
 		at = frame.MinTime

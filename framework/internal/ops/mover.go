@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -169,7 +170,7 @@ func (v *mover) drain(ctx context.Context, lease time.Duration) (logs savepoint.
 		}
 		f, view, err := v.look(ctx)
 		if err == nil && !v.from.Over() {
-			err = v.holds(f.meta)
+			err = cmp.Or(v.holds(f.meta), f.upgrading(view, lease == 0))
 		}
 		switch {
 		case err != nil:

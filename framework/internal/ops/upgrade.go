@@ -36,8 +36,9 @@ func (c *Client) Diff(ctx context.Context, p *plan.Plan) (*Diff, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	p = m.Fit(p)
 	d.Stored, d.Same, d.Older = true, m.Plan.Edition() == p.Edition(), m.Lineage.Older(m.Plan, p)
-	d.Changes, d.Conflicts = append(d.Changes, m.Plan.Changes(m.Fit(p))...), append(d.Conflicts, m.Conflicts(ctx, c.cluster, names, p)...)
+	d.Changes, d.Conflicts = append(d.Changes, m.Plan.Changes(p)...), append(d.Conflicts, m.Conflicts(ctx, c.cluster, names, p)...)
 	d.Fits = plan.Refusal(p.Name, d.Conflicts) == nil
 	for _, component := range p.Components {
 		for _, operator := range component.Unrehearsed {
@@ -46,6 +47,19 @@ func (c *Client) Diff(ctx context.Context, p *plan.Plan) (*Diff, error) {
 		}
 	}
 	return d, nil
+}
+
+// upgrading says why a topology cannot be saved or, with moving, rescaled: a new generation knows nothing of earlier upgrades.
+func (f *facts) upgrading(v *View, moving bool) error {
+	if i := slices.IndexFunc(v.Runners, func(r Runner) bool { return r.Live && r.Standby }); i >= 0 && moving {
+		return refuse("runner %s has an older version of topology %s: replace or stop it first", v.Runners[i].ID, v.Name)
+	}
+	for _, s := range f.statuses {
+		if lineage := f.meta.Lineage; s.Committed != nil && slices.ContainsFunc(lineage.Wipes, func(w plan.Wipe) bool { return w.Revision > s.Committed.Revision }) {
+			return refuse("%s task %d has not run since state was given up: run topology %s, and try again", s.Component, s.Task, v.Name)
+		}
+	}
+	return nil
 }
 
 // GiveUp lets the next upgrade lose some parts besides those already given up or, with none, takes all that back.

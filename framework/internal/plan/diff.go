@@ -54,10 +54,12 @@ func (p *Plan) Conflicts(next *Plan) (found []Conflict) {
 	return found
 }
 
-// componentLike returns the component that is stored under the same name as one of another plan, or nil.
-func (p *Plan) componentLike(other *Component) *Component {
-	return find(p.Components, func(c *Component) bool { return c.storedName() == other.storedName() })
+// StoredAs returns the component that first had a name, or nil.
+func (p *Plan) StoredAs(name string) *Component {
+	return find(p.Components, func(c *Component) bool { return c.StoredName() == name })
 }
+
+func (p *Plan) componentLike(other *Component) *Component { return p.StoredAs(other.StoredName()) }
 
 func (p *Plan) edgeLike(other *Edge) *Edge {
 	return find(p.Edges, func(e *Edge) bool { return e.baseName() == other.baseName() })

@@ -12,3 +12,21 @@ func TestAChangeThatFramesCannotShowIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestASubmissionRanksAnEarlierPlanNewestAndStillStripsNothing(t *testing.T) {
+	with := func(fields string) *Plan {
+		schema := `{"type":"record","name":"r","fields":[{"name":"a","type":"long"}` + fields + `]}`
+		return &Plan{Components: []*Component{{Name: "c", States: []State{{Name: "s", Schema: schema}}}}}
+	}
+	narrow, wide := with(""), with(`,{"name":"b","type":"long","default":0}`)
+	l := new(Lineage).Advance(narrow, wide)
+	if !l.Older(wide, narrow) {
+		t.Error("the first plan is not the older")
+	}
+	if l.Resubmitted = true; l.Older(wide, narrow) || len(l.Conflicts(wide, narrow)) != 1 {
+		t.Errorf("after a submission it has the conflicts %v", l.Conflicts(wide, narrow))
+	}
+	if l = l.Advance(wide, narrow); !l.Older(narrow, wide) {
+		t.Error("the plan that was replaced would take over again")
+	}
+}

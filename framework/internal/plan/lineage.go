@@ -19,6 +19,8 @@ type Lineage struct {
 	Wipes    []Wipe   `json:"wipes,omitempty"`
 	// GivenUp lists the parts that the next upgrade may lose.
 	GivenUp []string `json:"givenUp,omitempty"`
+	// Resubmitted is set from a submission to the next upgrade, whose plan then ranks as the newest even if it has run before.
+	Resubmitted bool `json:"resubmitted,omitempty"`
 }
 
 // A Wipe has each task of a component drop some tables, if its checkpoint is from before a revision.
@@ -32,7 +34,7 @@ type Wipe struct {
 // Wiped reports whether a table that was last committed under a revision has been given up since.
 func (l *Lineage) Wiped(c *Component, table string, revision int) bool {
 	return slices.ContainsFunc(l.Wipes, func(w Wipe) bool {
-		return w.Revision > revision && w.Component == c.storedName() && wipes(w.Tables, table)
+		return w.Revision > revision && w.Component == c.StoredName() && wipes(w.Tables, table)
 	})
 }
 
@@ -67,8 +69,12 @@ func digest(v any) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// Older reports whether next first ran before the current plan did.
+// Older reports whether runners of next must make way for those of the current plan.
 func (l *Lineage) Older(current, next *Plan) bool {
+	return !l.Resubmitted && l.ranBefore(current, next)
+}
+
+func (l *Lineage) ranBefore(current, next *Plan) bool {
 	i := slices.Index(l.Editions, next.Edition())
 	return i >= 0 && i < slices.Index(l.Editions, current.Edition())
 }
@@ -76,7 +82,7 @@ func (l *Lineage) Older(current, next *Plan) bool {
 // Conflicts is Plan.Conflicts with what has been given up marked. Going back to an older plan must also strip no field from state.
 func (l *Lineage) Conflicts(current, next *Plan) []Conflict {
 	found := current.Conflicts(next)
-	if l.Older(current, next) {
+	if l.ranBefore(current, next) {
 		found = append(found, current.stripped(next, found)...)
 	}
 	for i, c := range found {
@@ -106,6 +112,9 @@ func (p *Plan) stripped(next *Plan, known []Conflict) (found []Conflict) {
 // What is given up gets new topics, so that nothing stale can be read under its name. Every conflict must have been given up.
 func (l *Lineage) Advance(current, next *Plan) Lineage {
 	after := Lineage{Revision: l.Revision + 1, Editions: slices.Clone(l.Editions), Wipes: slices.Clone(l.Wipes)}
+	if l.Resubmitted {
+		after.Editions = slices.DeleteFunc(after.Editions, func(edition string) bool { return edition == next.Edition() })
+	}
 	for _, edition := range []string{current.Edition(), next.Edition()} {
 		if !slices.Contains(after.Editions, edition) {
 			after.Editions = append(after.Editions, edition)
@@ -118,9 +127,9 @@ func (l *Lineage) Advance(current, next *Plan) Lineage {
 			lives[current.Edge(edge).baseName()]++
 		}
 		if old := current.Component(c.Component); c.afresh {
-			lives[old.storedName()]++
+			lives[old.StoredName()]++
 		} else if c.wipe != nil {
-			after.Wipes = append(after.Wipes, Wipe{after.Revision, old.storedName(), *c.wipe})
+			after.Wipes = append(after.Wipes, Wipe{after.Revision, old.StoredName(), *c.wipe})
 		}
 	}
 	next.Inherit(lives)
@@ -148,7 +157,8 @@ func (p *Plan) Life(stored string) string {
 	return fmt.Sprint(".life-", p.Lives[stored]+1)
 }
 
-func (c *Component) storedName() string { return cmp.Or(c.Stored, c.Name) }
+// StoredName is the name that the component first had.
+func (c *Component) StoredName() string { return cmp.Or(c.Stored, c.Name) }
 
 func (e *Edge) baseName() string { return cmp.Or(e.Base, e.Name) }
 

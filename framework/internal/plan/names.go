@@ -25,7 +25,7 @@ func (n Names) stored(component string) string {
 	if n.plan == nil || n.plan.Component(component) == nil {
 		return component
 	}
-	return n.plan.inLife(n.plan.Component(component).storedName())
+	return n.plan.inLife(n.plan.Component(component).StoredName())
 }
 
 // DefaultPrefix starts every name unless the runner is given another.

@@ -78,7 +78,33 @@ func (p *part) entry(key, stored []byte) (Entry, error) {
 }
 
 // Peek returns up to limit entries whose keys start with prefix, in order from the key from on. It changes nothing.
-func (s *Store) Peek(name string, prefix, from []byte, limit int) (entries []Entry, err error) {
+func (s *Store) Peek(name string, prefix, from []byte, limit int) ([]Entry, error) {
+	over := scan{prefix: prefix, from: from}
+	return s.peek(name, over, limit, func(t table) []uint32 { return first(t, t.IDs, over, limit) })
+}
+
+// Find is Peek for the one entry with a key. It takes no pass over the table, even if there is none.
+func (s *Store) Find(name string, key []byte) ([]Entry, error) {
+	entries, err := s.peek(name, scan{prefix: key, from: key}, 1, func(t table) []uint32 {
+		if id := t.idOf(key); id != absent && t.isLive(id) {
+			return []uint32{id}
+		}
+		return nil
+	})
+	return only(key, entries), err
+}
+
+// Find is as Store.Find.
+func (c *Copy) Find(table string, key []byte) ([]Entry, error) {
+	entries, err := c.Peek(table, key, key, 1)
+	return only(key, entries), err
+}
+
+func only(key []byte, entries []Entry) []Entry {
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !bytes.Equal(e.Key, key) })
+}
+
+func (s *Store) peek(name string, over scan, limit int, inMemory func(table) []uint32) (entries []Entry, err error) {
 	i := slices.IndexFunc(s.tables, func(t table) bool { return t.describe().name == name })
 	if i < 0 || limit <= 0 {
 		return nil, nil
@@ -88,8 +114,8 @@ func (s *Store) Peek(name string, prefix, from []byte, limit int) (entries []Ent
 			_, entries, err = recover(), nil, s.fault
 		}
 	}()
-	t, over := s.tables[i], scan{prefix: prefix, from: from}
-	s.merge(t, t.describe(), over, slices.Values(first(t, t.IDs, over, limit)), func(key []byte, id uint32, stored []byte) bool {
+	t := s.tables[i]
+	s.merge(t, t.describe(), over, slices.Values(inMemory(t)), func(key []byte, id uint32, stored []byte) bool {
 		e := Entry{Key: bytes.Clone(key), Schema: t.describe().schema}
 		if id == absent {
 			e, err = s.copy.Parts[name].entry(key, stored)

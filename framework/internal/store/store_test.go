@@ -171,6 +171,12 @@ func compare(rng *rand.Rand, s *store.Store, table *store.Table[string], want ma
 		}
 		expected = all
 	case 3:
+		value, has := want[key]
+		if found, err := s.Find("t", []byte(key)); err != nil {
+			return err
+		} else if (len(found) == 1) != has || has && !bytes.HasSuffix(found[0].Value, []byte(value)) {
+			return fmt.Errorf("%q is found as %q", key, found)
+		}
 		limit := 1 + rng.IntN(4)
 		entries, err := s.Peek("t", []byte(prefix), []byte(key), limit)
 		for _, e := range entries {
