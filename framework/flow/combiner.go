@@ -102,22 +102,28 @@ func (c *combiner[K, T, A, R]) endRun() error {
 }
 
 // absorb adds waiting tuples to their accumulators, until that many are done.
-func (c *combiner[K, T, A, R]) absorb(until uint) (err error) {
-	for n := c.done; n < until && err == nil; n++ {
-		v := &c.tuples[n%ringLength]
-		acc, begun := c.table.find(&c.probes[n%ringLength])
+func (c *combiner[K, T, A, R]) absorb(until uint) error {
+	for n := c.done; n < until; n++ {
+		v, p := &c.tuples[n%ringLength], &c.probes[n%ringLength]
+		acc, begun := c.table.guessed(p), true
+		if acc == nil {
+			acc, begun = c.table.find(p)
+		}
 		if begun && !c.growing {
 			c.Add(acc, *v)
 			continue
 		}
 		if !begun {
+			var err error
 			c.scratch = c.key(*v)
-			c.keys, err = c.own.Append(c.keys, &c.scratch)
+			if c.keys, err = c.own.Append(c.keys, &c.scratch); err != nil {
+				return topo.Bad(err)
+			}
 		}
 		c.take(acc, begun, *v)
 	}
 	c.done = until
-	return topo.Bad(err)
+	return nil
 }
 
 func (c *combiner[K, T, A, R]) flush() error {

@@ -34,6 +34,7 @@ type table[A any] struct {
 type probe struct {
 	head, tail, hash uint64
 	rest             int64
+	guess            int // an entry that may well be its own
 }
 
 type entry[A any] struct {
@@ -43,6 +44,8 @@ type entry[A any] struct {
 }
 
 func (e *entry[A]) pane() int64 { return e.rest >> 5 }
+
+func (e *entry[A]) is(p *probe) bool { return e.head == p.head && e.tail == p.tail && e.rest == p.rest }
 
 // full leaves room for all the tuples that can be waiting.
 func (t *table[A]) full() bool { return len(t.entries) > maxEntries-2*ringLength || t.bytes > maxLong }
@@ -81,18 +84,29 @@ func (t *table[A]) probe(p *probe, key string, pane int64) {
 	p.head, p.tail, p.rest, p.hash = head, tail, rest, t.hash(head, tail, rest)
 }
 
-// warm starts fetching the slots of one run of probes, and the entries of an earlier run, whose slots have come by now.
+// warm starts fetching the slots of one run of probes. For the run before, whose slots have come by now, it guesses the
+// entries and starts fetching those.
 func (t *table[A]) warm(newer, older *[runLength]probe) {
-	if len(t.entries) < 1024 {
+	if len(t.entries) == 0 {
 		return
 	}
 	var lines [2 * runLength]*byte
 	slots, entries, mask := t.slots, t.entries, uint64(len(t.slots)-1)
 	for i := range runLength {
-		lines[i] = (*byte)(unsafe.Pointer(&slots[newer[i].hash&mask]))
-		lines[runLength+i] = (*byte)(unsafe.Pointer(&entries[max(slots[older[i].hash&mask]&maxEntries, 1)-1]))
+		p := &older[i]
+		tag := tagOf(p.hash) // the slot that has it becomes the smaller, with no branch to mispredict
+		p.guess = int(max(min(slots[p.hash&mask]^tag, slots[(p.hash+1)&mask]^tag)&maxEntries, 1) - 1)
+		lines[i], lines[runLength+i] = (*byte)(unsafe.Pointer(&entries[p.guess])), (*byte)(unsafe.Pointer(&slots[newer[i].hash&mask]))
 	}
 	prefetch.All(lines[:])
+}
+
+// guessed returns the accumulator of a probe if its guess is right.
+func (t *table[A]) guessed(p *probe) *A {
+	if p.guess < len(t.entries) && t.entries[p.guess].is(p) {
+		return &t.entries[p.guess].value
+	}
+	return nil
 }
 
 // find returns the accumulator of a probe, and whether it was there before.
@@ -100,7 +114,7 @@ func (t *table[A]) find(p *probe) (*A, bool) {
 	mask := uint64(len(t.slots) - 1)
 	for i := p.hash & mask; t.slots[i] != 0; i = (i + 1) & mask {
 		if id := t.slots[i] ^ tagOf(p.hash); id <= maxEntries {
-			if e := &t.entries[id-1]; e.head == p.head && e.tail == p.tail && e.rest == p.rest {
+			if e := &t.entries[id-1]; e.is(p) {
 				return &e.value, true
 			}
 		}
