@@ -99,7 +99,7 @@ func (k *conn) dataOptions() []kgo.Opt {
 		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
 		kgo.RecordPartitioner(partitioner{k.Names.Root()}),
 		// A batch is already bounded and sealed, and a flush ends it: so fill Kafka's batches, and never block.
-		kgo.ProducerLinger(time.Second), kgo.MaxBufferedRecords(1 << 30),
+		kgo.ProducerLinger(time.Second), kgo.MaxBufferedRecords(1 << 30), kgo.BrokerMaxWriteBytes(4 << 20),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			if limit, ok := k.MaxRecord[topic]; ok {
 				return int32(max(limit+batchOverhead, 512))
@@ -108,7 +108,7 @@ func (k *conn) dataOptions() []kgo.Opt {
 		}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.KeepRetryableFetchErrors(), // or a corrupt log would be fetched for ever in silence
-		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(8 << 20), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
+		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(4 << 20), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
 	}
 }
 

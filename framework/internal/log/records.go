@@ -100,14 +100,14 @@ func (r *Records) Reset() {
 	r.targets = r.targets[:0]
 }
 
-// Each fills in the records that next returns, in order, and hands each to use. They point into r.
+// Each fills in what a producer reads of the records that next returns, in order, and hands each to use. They point into r.
 func (r *Records) Each(now time.Time, next func() *Record, use func(*Record)) {
 	headers := r.headers
 	for _, page := range r.pages {
 		for len(page) > 0 {
 			head, rec := page[:recordHead], next()
 			to := r.targets[binary.LittleEndian.Uint32(head)]
-			*rec = Record{Topic: to.Topic, Partition: to.Index, Timestamp: now}
+			rec.Topic, rec.Partition, rec.Timestamp, rec.Key, rec.Value, rec.Headers = to.Topic, to.Index, now, nil, nil, nil
 			if n := binary.LittleEndian.Uint32(head[4:]); n > 0 {
 				rec.Headers, headers = headers[:n:n], headers[n:]
 			}
