@@ -50,9 +50,21 @@ func (k *Key[K]) Append(dst []byte, v *K) []byte {
 	return k.order.append(dst, k.form, p, whole)
 }
 
+func (k *Key[K]) decodePlain(src []byte) (v K) {
+	if k.isString {
+		*(*string)(unsafe.Pointer(&v)) = string(src)
+	} else {
+		*(*uint64)(unsafe.Pointer(&v)) = binary.BigEndian.Uint64(src) ^ uint64(k.order)
+	}
+	return v
+}
+
 // Decode returns the key that src encodes, sharing no memory with src. Times come
 // back in UTC. A value in an any cannot be decoded, since its type is not kept.
 func (k *Key[K]) Decode(src []byte) (K, error) {
+	if k.isString || k.isLong && len(src) == 8 {
+		return k.decodePlain(src), nil
+	}
 	var v, zero K
 	d := decoder{order: k.order, src: src}
 	if d.value(k.form, reflect.ValueOf(&v).Elem(), whole); d.err == nil && len(d.src) > 0 {
