@@ -46,13 +46,7 @@ func newPanes[A any](t *topo.Task, w Window, codec *avro.Codec[A], merge func(*A
 	return p
 }
 
-// edit returns a pane's accumulator, and whether it has begun.
-func (p *panes[A]) edit(pane int64) (*A, bool) {
-	_, begun := p.state.Lookup(pane)
-	return p.state.Edit(pane), begun
-}
-
-// enter is edit for a tuple. One that has missed a window spoils the totals that hold its pane.
+// enter returns a tuple's accumulator, and whether it has begun. A tuple that has missed a window spoils the totals that hold its pane.
 func (p *panes[A]) enter(to place) (*A, bool) {
 	if p.shown != nil {
 		p.shown.Delete()
@@ -63,7 +57,7 @@ func (p *panes[A]) enter(to place) (*A, bool) {
 			p.resplit(p.closing, span{earliest, to.window.start + (to.pane-to.window.start)/2}) // far enough back that the next such tuple is spared this
 		}
 	}
-	return p.edit(to.pane)
+	return p.state.Enter(to.pane)
 }
 
 // absorb merges a value that nothing else refers to.
@@ -117,7 +111,7 @@ func (p *panes[A]) join(starts []int64, start int64) {
 		if old != start {
 			later := p.state.Get(old)
 			p.state.Delete(old)
-			acc, begun := p.edit(start)
+			acc, begun := p.state.Enter(start)
 			p.absorb(acc, begun, later)
 		}
 	}

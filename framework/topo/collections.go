@@ -40,7 +40,35 @@ func newMap[K, V any](s scope, name string) *Map[K, V] {
 	m.table = openTable[V](&m.scope, name, shape)
 	m.expireWith(name, shape, m.table.Delete)
 	m.declare(name, nil, m.table.Len)
+	if s.keyed {
+		s.task.op.ExpectByKey(&mapWarmer{table: m.table, last: &m.encoded})
+	}
 	return m
+}
+
+// A mapWarmer bets that the tuples to come use the same key of their maps as the last ones did, as those of a window do.
+type mapWarmer struct {
+	table interface {
+		store.Warmer
+		Large() bool
+	}
+	last *[]byte // the entry that was used last
+	bet  []byte
+	keys [store.WarmBatch][]byte
+}
+
+func (w *mapWarmer) Warm(owners [][]byte) {
+	if !w.table.Large() {
+		return
+	}
+	if _, key := store.SplitKey(*w.last); !bytes.Equal(key, w.bet) {
+		w.bet = append(w.bet[:0], key...)
+		return
+	}
+	for i, owner := range owners {
+		w.keys[i] = append(store.AppendPrefix(w.keys[i][:0], owner), w.bet...)
+	}
+	w.table.Warm(w.keys[:len(owners)])
 }
 
 func (m *Map[K, V]) encode(key K) []byte {
@@ -66,6 +94,13 @@ func (m *Map[K, V]) Edit(key K) *V {
 	encoded := m.encode(key)
 	m.written(encoded)
 	return m.table.Edit(encoded)
+}
+
+// Enter is Edit, and also reports whether the key had a value.
+func (m *Map[K, V]) Enter(key K) (value *V, had bool) {
+	before := m.table.Len()
+	value = m.Edit(key)
+	return value, m.table.Len() == before
 }
 
 // Delete removes the key.

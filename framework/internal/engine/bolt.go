@@ -83,12 +83,12 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 	ahead := new(lookahead[T])
 	in.consume = func(s *frame.Section) {
 		for op.keyed = keyOf != nil; s.Count > 0 && t.more() && t.pauses == 0; s.Count-- {
-			if ahead.next == ahead.end {
+			if ahead.wants() {
 				if t.fail(ahead.fill(op, s, reading, keyOf)); t.err != nil {
 					return
 				}
 			}
-			d := &ahead.tuples[ahead.next]
+			d := &ahead.tuples[ahead.next%ringLength]
 			if in.skip > 0 {
 				in.skip--
 				s.Tuples, s.Time, ahead.next = s.Tuples[d.size:], s.Time+d.delta, ahead.next+1
@@ -101,7 +101,7 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 				t.observe(&t.latest, t.time)
 			}
 			if keyOf != nil {
-				op.key = append(op.key[:0], ahead.keys[ahead.next]...)
+				op.key = append(op.key[:0], ahead.keys[ahead.next%ringLength]...)
 			}
 			var err error
 			if op.endCalled {

@@ -18,8 +18,8 @@ type hashTable[V any] struct {
 	free     []uint32
 	long     [][]byte
 	freeLong []uint32
-	longSize int    // bytes, roughly
-	warmth   uint32 // keeps the compiler from dropping the loads that warm the cache
+	longSize int // bytes, roughly
+	warming  warming
 }
 
 type entry[V any] struct {

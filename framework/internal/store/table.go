@@ -108,6 +108,9 @@ func (t *Table[V]) entryFor(key []byte) (id uint32, e *entry[V]) {
 
 // Delete removes the key's value, if it has one.
 func (t *Table[V]) Delete(key []byte) {
+	if t.count == 0 {
+		return
+	}
 	id, e := t.find(key, maphash.Bytes(seed, key))
 	if e == nil && t.info.cold > 0 {
 		id, e = t.fetch(key)
@@ -174,8 +177,8 @@ func (t *Table[V]) rollBack() {
 // drain hands each changed entry to see, then forgets the changes.
 func (t *Table[V]) drain(see func(e *entry[V]) error) error {
 	for i, id := range t.dirty {
-		if i%WarmBatch == 0 {
-			t.warm(t.dirty[i:min(i+WarmBatch, len(t.dirty))])
+		if ahead := i + WarmBatch; i%WarmBatch == 0 && ahead < len(t.dirty) {
+			t.warm(t.dirty[ahead:min(ahead+WarmBatch, len(t.dirty))])
 		}
 		e := t.at(id)
 		if err := see(e); err != nil {

@@ -1,58 +1,79 @@
 package store
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"unsafe"
+
+	"github.com/freshet-stream/freshet/internal/prefetch"
+)
 
 // WarmBatch is the most keys that Warm takes at once.
-const WarmBatch = 32
+const WarmBatch = 16
 
 // A Warmer is a table, whatever its values.
 type Warmer interface {
 	Warm(keys [][]byte)
 }
 
-// Warm brings the entries of keys that are about to be used into the processor's cache. In a large table each look-up
-// waits for memory twice; here the waits of all the keys overlap.
+// warming is the keys of the last call of Warm.
+type warming struct {
+	hashes [WarmBatch]uint64
+	n      int
+}
+
+// Large reports whether the table is past the size that stays in the processor's cache by itself.
+func (h *hashTable[V]) Large() bool { return h.ids >= 1<<12 }
+
+// Warm has the processor fetch the entries of keys that will be used after the next two calls. In a large table a look-up
+// would wait for memory twice: so this call starts on the keys' slots, and the next one on their entries.
 func (h *hashTable[V]) Warm(keys [][]byte) {
-	if h.ids < 1<<13 {
+	if !h.Large() {
 		return
 	}
-	var hashes [WarmBatch]uint64
+	h.warmEntries(h.warming.hashes[:h.warming.n])
 	for i, key := range keys {
-		hashes[i] = maphash.Bytes(seed, key)
+		h.warming.hashes[i] = maphash.Bytes(seed, key)
 	}
-	h.warmHashes(hashes[:len(keys)])
+	h.warming.n = len(keys)
+	h.warmSlots(h.warming.hashes[:len(keys)])
+}
+
+// warmHashes is for keys that are needed at once. Their waits for memory still overlap.
+func (h *hashTable[V]) warmHashes(hashes []uint64) {
+	if h.ids > 0 {
+		h.warmSlots(hashes)
+		h.warmEntries(hashes)
+	}
 }
 
 func (h *hashTable[V]) warmSlots(hashes []uint64) {
-	mask, seen := uint32(len(h.slots)-1), uint32(0)
-	for _, hash := range hashes {
-		seen += h.slots[uint32(hash)&mask]
+	var slots [WarmBatch]*uint32
+	for i, hash := range hashes {
+		slots[i] = &h.slots[uint32(hash)&uint32(len(h.slots)-1)]
 	}
-	h.warmth += seen
+	prefetch.All(slots[:len(hashes)])
 }
 
-func (h *hashTable[V]) warmHashes(hashes []uint64) {
-	if h.ids == 0 {
-		return
-	}
+func (h *hashTable[V]) warmEntries(hashes []uint64) {
 	var ids [WarmBatch]uint32
-	mask := uint32(len(h.slots) - 1)
-	h.warmSlots(hashes)
-	for i, hash := range hashes {
+	found, mask := 0, uint32(len(h.slots)-1)
+	for _, hash := range hashes {
 		for at := uint32(hash) & mask; h.slots[at] != 0; at = (at + 1) & mask {
 			if slot := h.slots[at]; slot&^mask == uint32(hash>>32)&^mask && slot != vacated {
-				ids[i] = slot&mask - 1
+				ids[found], found = slot&mask-1, found+1
 				break
 			}
 		}
 	}
-	h.warm(ids[:len(hashes)])
+	h.warm(ids[:found])
 }
 
+// warm starts fetching up to WarmBatch entries. One can lie across two cache lines.
 func (h *hashTable[V]) warm(ids []uint32) {
-	seen := uint32(0)
-	for _, id := range ids {
-		seen += uint32(h.at(id).flags)
+	var ends [2 * WarmBatch]*byte
+	for i, id := range ids {
+		e := h.at(id)
+		ends[2*i], ends[2*i+1] = &e.key[0], (*byte)(unsafe.Add(unsafe.Pointer(e), unsafe.Sizeof(*e)-1))
 	}
-	h.warmth += seen
+	prefetch.All(ends[:2*len(ids)])
 }
