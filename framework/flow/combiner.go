@@ -80,8 +80,7 @@ func (c *combiner[K, T, A, R]) Execute(_ context.Context, v T, single topo.Out[T
 		single.Emit(v)
 		return nil
 	}
-	c.table.probe(&c.probes[c.next%ringLength], c.text(v), c.pane.start)
-	c.tuples[c.next%ringLength] = v
+	c.tuples[c.next%ringLength], c.probes[c.next%ringLength].rest = v, c.pane.start
 	if c.next++; c.next%runLength != 0 {
 		return nil
 	}
@@ -93,7 +92,14 @@ func (c *combiner[K, T, A, R]) runBefore(end uint) *[runLength]probe {
 	return (*[runLength]probe)(c.probes[(end-runLength)%ringLength:])
 }
 
+// prepare makes the probes of the last n tuples.
+func (c *combiner[K, T, A, R]) prepare(n uint) {
+	from := (c.next - n) % ringLength
+	prepare(&c.table, c.probes[from:from+n], c.tuples[from:], c.text)
+}
+
 func (c *combiner[K, T, A, R]) endRun() error {
+	c.prepare(runLength)
 	c.table.warm(c.runBefore(c.next), c.runBefore(c.next-runLength))
 	if c.table.full() || c.growing && c.next >= growingAdds {
 		return c.flush()
@@ -127,6 +133,7 @@ func (c *combiner[K, T, A, R]) absorb(until uint) error {
 }
 
 func (c *combiner[K, T, A, R]) flush() error {
+	c.prepare(c.next % runLength)
 	err := c.absorb(c.next)
 	keys := c.keys
 	for id := 0; id < len(c.table.entries) && err == nil; id++ {

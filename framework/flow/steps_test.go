@@ -322,3 +322,19 @@ func TestPrintedTextStaysText(t *testing.T) {
 		t.Errorf("printed %q, want %q", printed.String(), want)
 	}
 }
+
+// The combiner calls the key function some tuples later, and an operator who skips the wrong record loses it.
+func TestPanicInTheCombinerIsBlamedOnItsOwnRecord(t *testing.T) {
+	for _, records := range []int{6, 200} {
+		sim := start(t, func(b *topo.Builder) {
+			in := readTopics(b, topo.Topics{Names: []string{"in"}, Bounded: true})
+			flow.KeyBy(in, func(e event) int64 { return 100 / e.N }).Window(flow.Tumbling(time.Second)).Count("count")
+		}, topotest.MayFail())
+		for n := range records {
+			send(sim, "in", 0, event{N: int64(n - 3)})
+		}
+		if drainUntil(t, sim, func() bool { return sim.Err() != nil }); !strings.Contains(sim.Err().Error(), "offset 3") {
+			t.Errorf("error = %v, want one at offset 3", sim.Err())
+		}
+	}
+}

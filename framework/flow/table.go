@@ -66,22 +66,27 @@ func (t *table[A]) hash(head, tail uint64, rest int64) uint64 {
 	return hi ^ lo
 }
 
-func (t *table[A]) probe(p *probe, key string, pane int64) {
-	var head, tail uint64
-	b, n := unsafe.Slice(unsafe.StringData(key), len(key)), len(key)
-	switch {
-	case n > shortKey:
-		head, n = t.number(key), shortKey+1
-	case n >= 4:
-		// Four overlapping loads cover any length from 4 to 16, with no branch to mispredict.
-		step := n >> 3 << 2
-		head = uint64(binary.LittleEndian.Uint32(b))<<32 | uint64(binary.LittleEndian.Uint32(b[step:]))
-		tail = uint64(binary.LittleEndian.Uint32(b[n-4:]))<<32 | uint64(binary.LittleEndian.Uint32(b[n-4-step:]))
-	case n > 0:
-		head = uint64(b[0])<<16 | uint64(b[n>>1])<<8 | uint64(b[n-1])
+// prepare fills in the probes of some tuples, which so far have only their panes.
+func prepare[T, A any](t *table[A], probes []probe, tuples []T, text func(T) string) {
+	for i := range probes {
+		var head, tail uint64
+		key := text(tuples[i])
+		b, n := unsafe.Slice(unsafe.StringData(key), len(key)), len(key)
+		switch {
+		case n > shortKey:
+			head, n = t.number(key), shortKey+1
+		case n >= 4:
+			// Four overlapping loads cover any length from 4 to 16, with no branch to mispredict.
+			step := n >> 3 << 2
+			head = uint64(binary.LittleEndian.Uint32(b))<<32 | uint64(binary.LittleEndian.Uint32(b[step:]))
+			tail = uint64(binary.LittleEndian.Uint32(b[n-4:]))<<32 | uint64(binary.LittleEndian.Uint32(b[n-4-step:]))
+		case n > 0:
+			head = uint64(b[0])<<16 | uint64(b[n>>1])<<8 | uint64(b[n-1])
+		}
+		p := &probes[i]
+		rest := p.rest<<5 | int64(n)
+		p.head, p.tail, p.rest, p.hash = head, tail, rest, t.hash(head, tail, rest)
 	}
-	rest := pane<<5 | int64(n)
-	p.head, p.tail, p.rest, p.hash = head, tail, rest, t.hash(head, tail, rest)
 }
 
 // warm starts fetching the slots of one run of probes. For the run before, whose slots have come by now, it guesses the

@@ -155,7 +155,8 @@ func (t *Task) Watermark() time.Time {
 	if !t.op.Component().Timed {
 		t.op.Fail(Fatal(errNoTime))
 	}
-	return time.UnixMilli(t.op.InputWatermark()).UTC()
+	_, watermark := t.Millis()
+	return time.UnixMilli(watermark).UTC()
 }
 
 // Late reports whether the tuple in hand is behind the watermark by more than allowed.
@@ -182,9 +183,9 @@ func (t *Task) SetWatermark(at time.Time) time.Time {
 	return time.UnixMilli(t.op.OwnTime(at.UnixMilli())).UTC()
 }
 
-// Millis is EventTime and Watermark in milliseconds since 1970, for hot paths. It needs no UsesTime: where no watermark
+// Millis is a bolt's EventTime and Watermark in milliseconds since 1970, for hot paths. It needs no UsesTime: where no watermark
 // is sent, that stays at its start until the end of input.
-func (t *Task) Millis() (eventTime, watermark int64) { return t.op.Time(), t.op.InputWatermark() }
+func (t *Task) Millis() (eventTime, watermark int64) { return t.op.Times() }
 
 // CommitFull reports whether the next commit holds as much as it should. A signal with much to emit stops then, and calls Wake.
 func (t *Task) CommitFull() bool { return t.op.Full() }

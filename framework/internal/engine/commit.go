@@ -178,7 +178,7 @@ func (e *Executor) sealTask(t *Task) error {
 			timers.tidy()
 		}
 	}
-	s.sealed, t.commit, t.abort, t.moved, t.halted, t.read, t.delayUntil = c, nil, nil, false, false, 0, 0
+	s.sealed, t.commit, t.abort, t.moved, t.buffered, t.halted, t.read, t.delayUntil = c, nil, nil, false, false, false, 0, 0
 	return nil
 }
 

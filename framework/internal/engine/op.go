@@ -27,6 +27,8 @@ type Op struct {
 	spout  *SpoutWrapper
 	fx     *effects
 	opened bool
+	// Where a bolt finds its event time and watermark. A spout, on its own goroutine, must not look there.
+	timeAt, watermarkAt *int64
 
 	rehearsal *rehearsal // nil in a real task
 
@@ -60,8 +62,10 @@ type Hooks struct {
 
 func newOp(t *Task, def *Operator) *Op {
 	s := t.from.operator(def.Name)
-	return &Op{Name: def.Name, Label: def.Label, task: t, fx: &t.effects, watermark: s.Watermark, announced: frame.MinTime, hold: frame.MaxTime,
+	op := &Op{Name: def.Name, Label: def.Label, task: t, fx: &t.effects, watermark: s.Watermark, announced: frame.MinTime, hold: frame.MaxTime,
 		out: frame.Mark{Watermark: s.Sent, State: frame.Active}, endCalled: s.EndCalled, flushUntil: frame.MinTime}
+	op.timeAt, op.watermarkAt = &t.time, &op.watermark
+	return op
 }
 
 func (op *Op) named(err error) error {
@@ -121,13 +125,8 @@ func (op *Op) WithTime(at int64, f func()) {
 	op.task.time = was
 }
 
-// InputWatermark is the time before which no more input is expected.
-func (op *Op) InputWatermark() int64 {
-	if op.spout != nil {
-		return frame.MinTime
-	}
-	return op.watermark
-}
+// Times is a bolt's event time, and the time before which no more input is expected.
+func (op *Op) Times() (eventTime, watermark int64) { return *op.timeAt, *op.watermarkAt }
 
 // Hold keeps the output's watermark at or below a time, and the operator from ending. frame.MaxTime lets go.
 func (op *Op) Hold(time int64) {
@@ -171,7 +170,7 @@ func (op *Op) Buffer() bool {
 		return false
 	}
 	t.store.Spoil()
-	t.moved = true
+	t.buffered = true
 	return true
 }
 

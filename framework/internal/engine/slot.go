@@ -196,6 +196,7 @@ func (s *slot) fail(err error) {
 		if t.feed != nil {
 			at = new(t.feed.position())
 		}
+		s.careless = s.careless || t.buffered // the fault may be that of an earlier tuple, which a careful run will find
 		s.task = nil
 		t.close()
 		// The state in memory will do if the failed call was the only thing to touch it since the last seal.

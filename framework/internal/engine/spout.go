@@ -70,7 +70,10 @@ func newSpoutWrapper(t *Task) *SpoutWrapper {
 	return w
 }
 
-func (w *SpoutWrapper) adopt(op *Op) { w.op, op.spout, op.fx = op, w, &w.call.effects }
+func (w *SpoutWrapper) adopt(op *Op) {
+	never := new(int64(frame.MinTime))
+	w.op, op.spout, op.fx, op.timeAt, op.watermarkAt = op, w, &w.call.effects, never, never
+}
 
 // Drive names the function that a spout's operator is called through.
 func (op *Op) Drive(next func(context.Context) error) { op.spout.next = next }

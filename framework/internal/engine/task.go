@@ -63,6 +63,7 @@ type Task struct {
 	written               int64 // records to users' topics
 	pauses, unsealed      int
 	moved                 bool // something other than state and output has changed since the last seal
+	buffered              bool // an operator has kept a tuple in plain memory since the last seal
 	halted                bool // it waits for a seal
 	read                  int64
 	delayUntil, nextMarks int64
@@ -268,7 +269,7 @@ func (t *Task) hook(op *Op, call func() error) {
 
 // changed reports whether a commit would have anything to record, marks apart.
 func (t *Task) changed() bool {
-	if t.moved || t.store.Dirty() || t.records.Len()+len(t.commit)+len(t.abort)+len(t.letters) > 0 {
+	if t.moved || t.buffered || t.store.Dirty() || t.records.Len()+len(t.commit)+len(t.abort)+len(t.letters) > 0 {
 		return true
 	}
 	for _, l := range t.links {
