@@ -281,7 +281,7 @@ var machineFaults = []fault{
 	}},
 	{"disk full", func(b *blow) bool {
 		p := b.seat().process()
-		if p == nil || !p.begun.Load() {
+		if writes := slices.Contains(b.workloads, "sinks") || slices.Contains(b.flags, frugal[0]); p == nil || !p.begun.Load() || !writes {
 			return false
 		}
 		p.order("largest-file", b.Int64N(40))
@@ -331,6 +331,7 @@ var (
 		return b.restart(b.nodes[b.IntN(len(b.nodes)):][:1], func() { b.wait(0, 5*time.Second) })
 	}}
 	clusterAway = fault{"all brokers killed, and away for a minute", func(b *blow) bool {
+		b.wait(3*time.Second, 6*time.Second)
 		return b.restart(b.nodes, func() { sleep(b.ctx, time.Minute) })
 	}}
 	brokerFaults = []fault{

@@ -37,13 +37,28 @@ func (t tally) String() (text string) {
 	return text
 }
 
+// inFlow makes faults wait until results are coming out. Otherwise they would pile up, and count, where nothing runs.
+func inFlow(faults []fault) (waiting []fault) {
+	for _, f := range faults {
+		waiting = append(waiting, fault{f.name, func(b *blow) bool {
+			for read := b.read.Load(); read == b.read.Load(); {
+				if !sleep(b.storm, 50*time.Millisecond) {
+					return false
+				}
+			}
+			return f.deal(b)
+		}})
+	}
+	return waiting
+}
+
 func (c *cluster) lanes() []lane {
 	commit, joining := c.steps()
 	return []lane{
 		{runnerFaults, 4 * time.Second}, {runnerFaults, 12 * time.Second},
 		{requestFaults(commit), time.Second}, {append(requestFaults(commit), refusedFaults(commit)...), 2 * time.Second},
 		{append(requestFaults(joining), corruptFetch), 2 * time.Second},
-		{machineFaults, 2 * time.Second}, {brokerFaults, 8 * time.Second},
+		{inFlow(machineFaults), 2 * time.Second}, {brokerFaults, 8 * time.Second},
 	}
 }
 
@@ -124,7 +139,7 @@ func TestFaults(t *testing.T) {
 				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 					lanes := c.lanes()
 					if seed%10 == 3 {
-						lanes[len(lanes)-1].faults = []fault{clusterAway}
+						lanes[len(lanes)-1] = lane{[]fault{clusterAway}, 1000 * time.Hour}
 					}
 					for name, n := range weather(t, c, seed, *quota, lanes, pairs[seed%len(pairs)], frugal[:seed/3%2*len(frugal)]...) {
 						all[name] += n
