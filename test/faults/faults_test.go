@@ -284,7 +284,11 @@ var machineFaults = []fault{
 		if writes := slices.Contains(b.workloads, "sinks") || slices.Contains(b.flags, frugal[0]); p == nil || !p.begun.Load() || !writes {
 			return false
 		}
-		p.order("largest-file", b.Int64N(40))
+		room := int64(40)
+		if slices.Contains(b.flags, frugal[0]) {
+			room <<= b.IntN(9) // so that a save can fail at any of its files
+		}
+		p.order("largest-file", b.Int64N(room))
 		b.wait(time.Second, 4*time.Second)
 		p.order("largest-file", -1)
 		return true
