@@ -68,7 +68,13 @@ func (b *blow) strike(key kmsg.Key, act func(*call), seats ...*seat) bool {
 				return nil
 			}
 			b.note("%s of %s is struck", key.Name(), s.name)
-			return func() { act(c); close(done) }
+			return func() {
+				// A broker never answers a request to join or sync that a later one has replaced.
+				_ = c.broker.SetDeadline(time.Now().Add(10 * time.Second)) // it fails only if it is closed
+				act(c)
+				_ = c.broker.SetDeadline(time.Time{})
+				close(done)
+			}
 		})()
 	}
 	select {

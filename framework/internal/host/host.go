@@ -90,7 +90,7 @@ func (h *Host) Names() plan.Names { return h.names }
 // tasks do not count: the runner has other topologies, and the same tasks would fail on every runner.
 func (h *Host) Ready() error {
 	for health, component := range h.health.Range {
-		if err := health.(*kafka.Health).Err(); err != nil {
+		if err := health.(*kafka.Health).Err(); err != nil && h.options.Submission == nil {
 			return fmt.Errorf("%s: %s keeps losing its connection: %w", h.names.Topology, component, err)
 		}
 	}
