@@ -26,7 +26,7 @@ groups:
           description: "`status {{ $labels.topology }}` shows the error. Mend its cause, or `skip` the tuple."
       - alert: FreshetTopologyDown
         # A failed topology is tried again, so its state moves between these.
-        expr: max by (topology) (freshet_topology_state{state=~"failed|waiting|starting"}) == 1 unless on (topology) freshet_task_restored_ratio
+        expr: max by (topology) (freshet_topology_state{state=~"failed|waiting|starting|rescaling"}) == 1 unless on (topology) freshet_task_restored_ratio
         for: 5m
         labels: {severity: critical}
         annotations:

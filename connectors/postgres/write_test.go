@@ -62,7 +62,13 @@ func TestUpsertsAndLettersSurviveFaults(t *testing.T) {
 				postgres.Write(rows, "upsert", postgres.Table{URL: d.URL, Name: "items", Key: []string{"id"}})
 				postgres.Write(rows, "insert", postgres.Table{URL: d.URL, Name: "log"})
 			}), topotest.Tasks(2), topotest.Small())
-			sim.Shake(rand.New(rand.NewPCG(seed, 1)), 2000)
+			rng := rand.New(rand.NewPCG(seed, 1))
+			if sim.Shake(rng, 500); seed%2 == 1 {
+				if err := sim.Rescale(1 + int(seed)/2); err != nil {
+					t.Fatal(err)
+				}
+			}
+			sim.Shake(rng, 1500)
 			sim.Advance(time.Minute)
 			d.expect("select count(*), min(n), max(n), sum(stale) from items", "(9,290,298,0)")
 			d.expect("select count(*), count(distinct n) from log", "(270,270)")

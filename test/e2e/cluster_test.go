@@ -21,7 +21,7 @@ const metadataAge = 100 * time.Millisecond
 
 // A cluster is one test's corner of Kafka. All its names start with its prefix, and its topics are deleted afterwards.
 type cluster struct {
-	t       *testing.T
+	t       testing.TB
 	brokers string
 	prefix  string // the runners' --prefix
 	dataDir string // the runners' --data-dir, which they share, so that a new one takes the identity of one that has gone
@@ -33,6 +33,11 @@ type cluster struct {
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
 	t.Parallel()
+	return openCluster(t)
+}
+
+func openCluster(t testing.TB) *cluster {
+	t.Helper()
 	c := &cluster{t: t, brokers: brokers(t), prefix: "e2e-" + strings.ToLower(rand.Text()[:8]), dataDir: t.TempDir()}
 	c.client = c.newClient(kgo.ProducerLinger(0))
 	c.admin = kadm.NewClient(c.client)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-stream/freshet/connectors/format"
+	"github.com/freshet-stream/freshet/connectors/generator"
 	"github.com/freshet-stream/freshet/connectors/kafka"
 	"github.com/freshet-stream/freshet/framework/flow"
 	"github.com/freshet-stream/freshet/framework/topo"
@@ -202,4 +204,39 @@ func TestASavepointUnderLoadStartsAnotherTopology(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+const hoardedKeys = 10_000_000
+
+// hoarding gives each of many keys a number. Its idle source keeps it from ending.
+var hoarding = register(topo.Define("hoarding", "", func(b *topo.Builder) {
+	kafka.Read(b, "idle", kafka.Topic(topo.Setting(b, "idle", "")), format.Text()).Tasks(1)
+	same := func(n int64) int64 { return n }
+	topo.AddBolt(b, "hoard", func(t *topo.Task) (topo.BoltFunc[int64, topo.None], error) {
+		value := topo.KeyedValue[int64](t, "value")
+		return func(_ context.Context, n int64, _ topo.Out[topo.None]) error { value.Set(n); return nil }, nil
+	}, topo.Fields(generator.New(b, "keys", same, generator.Count(hoardedKeys)), same))
+}))
+
+// BenchmarkMoves times each command on ten million keys, and gives its peak of resident memory.
+func BenchmarkMoves(b *testing.B) {
+	c := openCluster(b)
+	c.run(hoarding, "--tasks=1", "--set=idle="+c.topic("idle", 1)).awaitLog("running")
+	holdsAll := func() error {
+		var view struct{ Components []struct{ In int } }
+		if must(b, json.Unmarshal([]byte(c.operate("status", hoarding.Name, "--json")), &view)); view.Components[2].In != hoardedKeys {
+			return fmt.Errorf("the status is %+v", view)
+		}
+		return nil
+	}
+	eventually(b, holdsAll)
+	for i := 0; b.Loop(); i++ {
+		dir := filepath.Join(b.TempDir(), "savepoint")
+		for _, args := range [][]string{{"savepoint", hoarding.Name, dir}, {"restore", fmt.Sprint("copy-", i), dir, "--tasks=4"}, {"rescale", hoarding.Name, fmt.Sprint("--tasks=", 4+i)}} {
+			start, p := time.Now(), c.command(args...)
+			p.succeeds()
+			b.ReportMetric(time.Since(start).Seconds(), args[0]+"-s")
+			b.ReportMetric(float64(p.cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10), args[0]+"-MB")
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/freshet-stream/freshet/framework/avro"
@@ -121,8 +122,10 @@ func (c *Checkpoint) encode(dst []byte) ([]byte, error) {
 }
 
 func decodeCheckpoint(data []byte) (*Checkpoint, error) {
-	if len(data) == 0 || data[0] != checkpointVersion {
-		return nil, fmt.Errorf("the checkpoint has format version %d, and this runner reads version %d", data[:min(1, len(data))], checkpointVersion)
+	if len(data) == 0 {
+		return nil, errors.New("the changelog ends in a commit with no checkpoint")
+	} else if data[0] != checkpointVersion {
+		return nil, fmt.Errorf("the checkpoint has format version %d, and this runner reads version %d", data[0], checkpointVersion)
 	}
 	c := new(Checkpoint)
 	if _, err := checkpointCodec.Decode(data[1:], c); err != nil {

@@ -34,6 +34,16 @@ type entry struct {
 	Upgrade  *upgrade          `json:"upgrade,omitempty"`
 }
 
+func (e *entry) plan() *plan.Plan {
+	switch {
+	case e.Upgrade != nil:
+		return e.Upgrade.Plan
+	case e.Order != nil && e.Order.Move != nil:
+		return e.Order.Move.Plan
+	}
+	return e.Plan
+}
+
 // A Schema is that of an edge's frames, and of the tuples in them.
 type Schema struct {
 	Fingerprint string `json:"fingerprint"`
@@ -91,11 +101,14 @@ func (m *Meta) apply(e entry, names plan.Names) {
 
 func (m *Meta) take(r *log.Record, names plan.Names) error {
 	var e entry
-	if err := json.Unmarshal(r.Value, &e); err != nil || e.Version == 0 {
+	// The version is filled in even if other fields have types that are not today's.
+	if err := json.Unmarshal(r.Value, &e); e.Version > metaVersion {
+		return fmt.Errorf("%s offset %d: the record has format version %d, and this runner reads version %d", r.Topic, r.Offset, e.Version, metaVersion)
+	} else if err != nil || e.Version == 0 {
 		return fmt.Errorf("%s offset %d: something other than Freshet wrote this record", r.Topic, r.Offset)
 	}
-	if e.Version > metaVersion || e.Plan != nil && e.Plan.Version > plan.Version {
-		return fmt.Errorf("%s offset %d: the record has a newer format than this runner reads", r.Topic, r.Offset)
+	if p := e.plan(); p != nil && p.Version > plan.Version {
+		return fmt.Errorf("%s offset %d: the plan has format version %d, and this runner reads version %d", r.Topic, r.Offset, p.Version, plan.Version)
 	}
 	m.apply(e, names)
 	m.read = r.Offset + 1

@@ -163,12 +163,7 @@ func (k *conn) reap(ctx context.Context) error {
 		if slices.Contains(present[group], instance) {
 			continue
 		}
-		successor, err := k.cluster.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond))
-		if err == nil {
-			_, _, err = successor.ProducerID(ctx)
-			successor.Close()
-		}
-		failed = errors.Join(failed, err)
+		failed = errors.Join(failed, k.cluster.endTransaction(ctx, id))
 	}
 	return failed
 }

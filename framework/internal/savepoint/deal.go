@@ -238,6 +238,7 @@ func (d *dealer) merge() ([]*engine.Checkpoint, error) {
 // nothing late. What has been promised downstream is the lowest, since timers that one task has fired may be due in another.
 func (d *dealer) operators(first *engine.Checkpoint) ([]engine.OperatorState, error) {
 	merged := slices.Clone(first.Operators)
+	summed := slices.ContainsFunc(first.States, func(s engine.TaskState) bool { return s.Rule == engine.Sum })
 	for _, k := range d.checkpoints {
 		for i := range merged {
 			m, op := &merged[i], engine.OperatorState{Watermark: frame.MinTime, Sent: frame.MinTime}
@@ -246,11 +247,11 @@ func (d *dealer) operators(first *engine.Checkpoint) ([]engine.OperatorState, er
 					op = k.Operators[at]
 				}
 			}
-			switch {
-			case i > 0 || !d.keyed:
-				m.Watermark = min(m.Watermark, op.Watermark)
-			case op.EndCalled != m.EndCalled:
+			switch keyed := i == 0 && d.keyed; {
+			case op.EndCalled != m.EndCalled && (keyed || summed): // what was reported at the end would be reported again
 				return nil, fixed(d.old, "some of its tasks have ended, and others have not")
+			case !keyed:
+				m.Watermark = min(m.Watermark, op.Watermark)
 			case d.forward && d.old.UsesTime && op.Watermark != m.Watermark:
 				return nil, fixed(d.old, "it has keyed state, and a forward edge gives each task another watermark")
 			default:

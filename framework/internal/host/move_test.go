@@ -1,0 +1,65 @@
+package host
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
+func withTasks(n int) *plan.Plan {
+	return &plan.Plan{Name: "t", Components: []*plan.Component{{Name: "c", Kind: plan.Bolt, Tasks: n}}}
+}
+
+func TestOnlyTheLatestHaltCanArrive(t *testing.T) {
+	order := func(o Order) entry { return entry{Generation: 1, Order: &o} }
+	entries := map[string]entry{
+		"halt-a":    order(Order{Move: &Move{ID: "a", Stage: Halted, Plan: withTasks(7)}}),
+		"halt-b":    order(Order{Move: &Move{ID: "b", Stage: Halted, Plan: withTasks(2)}}),
+		"drain-a":   order(Order{Move: &Move{ID: "a", Stage: Draining}}),
+		"done-a":    order(Order{Move: &Move{ID: "a", Stage: Done}}),
+		"done-b":    order(Order{Move: &Move{ID: "b", Stage: Done}}),
+		"undo-a":    order(Order{Move: &Move{ID: "a", Stage: Undone}}),
+		"savepoint": order(Order{Move: &Move{ID: "s", Stage: Draining, Until: time.Now().Add(time.Hour)}}),
+		"lapsed":    order(Order{Move: &Move{ID: "s", Stage: Draining, Until: time.Unix(1, 0)}}),
+		"restore-b": order(Order{Move: &Move{ID: "b", Stage: Halted, Plan: withTasks(2), Counts: map[string]int{"c": 3}}}),
+		"resume":    order(Order{Pause: new(false)}),
+		"kill":      order(Order{Kill: new(Kill)}),
+		"reset":     order(Order{Reset: new(time.Time)}),
+		"finish":    {Generation: 1, Finished: time.Unix(1, 0)},
+		"upgrade":   {Generation: 1, Upgrade: &upgrade{Plan: withTasks(4), Lineage: plan.Lineage{Revision: 1}}},
+	}
+	type outcome struct {
+		generation, tasks int
+		held              bool
+	}
+	for history, want := range map[string]outcome{
+		"drain-a halt-a":                {1, 4, true},
+		"drain-a halt-a done-a undo-a":  {2, 7, false},
+		"drain-a done-a":                {1, 4, true},
+		"halt-a undo-a done-a":          {1, 4, false},
+		"halt-a halt-b done-a undo-a":   {1, 4, true},
+		"halt-a halt-b done-b done-a":   {3, 2, false},
+		"halt-a drain-a halt-a done-a":  {3, 7, false},
+		"halt-a savepoint done-a":       {2, 7, false},
+		"lapsed":                        {1, 4, false},
+		"halt-a resume done-a":          {1, 4, false},
+		"halt-a kill done-a":            {1, 4, false},
+		"halt-a finish done-a":          {1, 4, false},
+		"halt-a upgrade done-a":         {1, 4, false},
+		"upgrade halt-a done-a":         {1, 4, false},
+		"restore-b done-b":              {1, 4, false},
+		"kill reset restore-b done-b":   {2, 2, false},
+		"kill reset halt-a done-a kill": {1, 4, false},
+	} {
+		m := new(Meta)
+		m.apply(entry{Generation: 1, Plan: withTasks(4)}, plan.Names{})
+		for name := range strings.FieldsSeq(history) {
+			m.apply(entries[name], plan.Names{})
+		}
+		if got := (outcome{m.Generation, m.Plan.Components[0].Tasks, m.Move() != nil}); got != want {
+			t.Errorf("%s: got %+v, want %+v", history, got, want)
+		}
+	}
+}
