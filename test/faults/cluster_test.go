@@ -145,7 +145,7 @@ func (c *cluster) java(n *node, args ...string) error {
 	}
 	defer log.Close()
 	cmd := exec.Command("java", append([]string{"-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
-		"-XX:+IgnoreUnrecognizedVMOptions", "-XX:-BytecodeVerificationRemote",
+		"-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.showDateTime=true", "-cp", c.jars + "/*"}, args...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = n.dir, log, log
 	started, err := spawn(cmd)
