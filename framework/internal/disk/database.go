@@ -131,7 +131,7 @@ func (d *database) Write(remove [][2][]byte, entries iter.Seq2[[]byte, []byte]) 
 		return *corrupt
 	}
 	if usage, err := d.shelf.FS.GetDiskUsage(d.dir); err == nil && usage.AvailBytes < reserve {
-		return fmt.Errorf("%w: %s has %d MB free, and needs %d: make room, or raise state-memory", store.ErrFull, d.shelf.dir, usage.AvailBytes>>20, reserve>>20)
+		return fmt.Errorf("%w: %s has %d MB free, and needs %d", store.ErrFull, d.shelf.dir, usage.AvailBytes>>20, reserve>>20)
 	}
 	d.dropViews()
 	path := filepath.Join(d.dir, "incoming")

@@ -178,6 +178,12 @@ func (e *Executor) stepTails() (busy bool) {
 			continue
 		}
 		did, err := t.step()
+		if err == nil && t.feed != nil {
+			if err = t.copy.Tend(); err != nil {
+				t.close(err)
+			}
+			e.wakeAt(e.now + tendPeriod)
+		}
 		if busy = busy || did; err != nil {
 			e.log.Warn("cannot keep a copy of a task's state", "task", index, "error", err)
 			t.retryAt = e.now + longestRetry/6

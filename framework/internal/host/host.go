@@ -142,7 +142,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 			h.health.Store(health, def.Name)
 			executor := engine.NewExecutor(env, def, h.cluster.Dialer(kafka.Member{Names: h.names, Component: def.Component, Health: health,
 				Instance: plan.Instance(h.options.Runner, i), Inputs: h.inputs(def.Component), MaxRecord: env.MaxRecord, Admit: h.admit,
-				Stored: func(task int) bool { return env.Budget.Stores(env.HomeName(def.Name, task)) }, Standbys: env.Standbys, Log: h.log.With("component", def.Name)}))
+				Stored: func(task int) (spilled, stored bool) { return env.Budget.Stores(env.HomeName(def.Name, task)) }, Standbys: env.Standbys, Log: h.log.With("component", def.Name)}))
 			executors = append(executors, executor)
 			executorsDone.Go(func() {
 				if err := executor.Run(running); err != nil {

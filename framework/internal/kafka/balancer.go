@@ -47,8 +47,12 @@ func (b balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, g
 		me.Warm = slices.DeleteFunc(slices.Clone(*warm), func(task int) bool { return !slices.Contains(b.follows, task) })
 	}
 	for task := range b.Component.Tasks {
-		if b.Stored != nil && b.Stored(task) {
+		spilled, stored := b.Stored(task)
+		if stored {
 			me.Stored = append(me.Stored, task)
+		}
+		if spilled {
+			me.Spilled = append(me.Spilled, task)
 		}
 	}
 	meta.UserData, _ = json.Marshal(claim{me, generation}) // it cannot fail

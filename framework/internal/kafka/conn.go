@@ -22,8 +22,8 @@ type Member struct {
 	Instance  string
 	// Inputs lists the partitions that a task reads. The balancer spreads the tasks that have some, and lag tools show them.
 	Inputs func(task int) []log.Partition
-	// Stored, if it is set, reports whether the runner's disk has a copy of a task's state.
-	Stored    func(task int) bool
+	// Stored reports whether the runner's disk has a copy of a task's state.
+	Stored    func(task int) (spilled, stored bool)
 	Standbys  int
 	MaxRecord map[string]int
 	Log       *slog.Logger

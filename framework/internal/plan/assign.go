@@ -13,8 +13,9 @@ type Member struct {
 	// Follows lists the tasks whose changelogs it reads, and Warm those of them that it has caught up with.
 	Follows []int `json:"follows,omitempty"`
 	Warm    []int `json:"warm,omitempty"`
-	// Stored lists the tasks that have a copy on its runner's disk, however old.
-	Stored []int `json:"stored,omitempty"`
+	// Stored lists the tasks that have a copy on its runner's disk, however old, and Spilled those that can run straight from it.
+	Stored  []int `json:"stored,omitempty"`
+	Spilled []int `json:"spilled,omitempty"`
 	// Standbys is how many spare copies it wants each task to have. The highest wish holds.
 	Standbys int `json:"standbys,omitempty"`
 }
@@ -158,7 +159,7 @@ func (a *assignment) leavingOrder() []int {
 // move takes the next step in bringing a task to its target.
 func (a *assignment) move(task, target int) {
 	holder, to := a.holder[task], &a.shares[target]
-	sameDisk := holder >= 0 && a.home[holder] == a.home[target] && slices.Contains(a.members[target].Stored, task)
+	sameDisk := holder >= 0 && a.home[holder] == a.home[target] && slices.Contains(a.members[target].Spilled, task)
 	switch ready := holder < 0 || a.has(target, task) >= warm || sameDisk; {
 	case !ready:
 		a.shares[holder].Tasks, to.Follow = append(a.shares[holder].Tasks, task), append(to.Follow, task)

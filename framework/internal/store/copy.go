@@ -108,6 +108,11 @@ func (c *Copy) Apply(offset int64, key, value []byte) error {
 
 func (c *Copy) took(offset int64) error {
 	c.Position = offset
+	return c.Tend()
+}
+
+// Tend keeps the copy within its budget. A copy that is given no commits needs it now and then, as others grow.
+func (c *Copy) Tend() error {
 	if c.home.pressed(c.memory()) && (c.disk != nil || !c.home.Taken()) || c.due() {
 		return c.save()
 	}
@@ -126,6 +131,9 @@ func (c *Copy) take(commit []byte) error {
 	// The trim that follows a sweep leaves about a third of the log at its largest.
 	if from != c.From && c.whole() {
 		c.LogSize /= 3
+	}
+	for _, p := range c.Parts {
+		p.sweptFrom(from)
 	}
 	c.From, c.Latest = from, append([]byte{}, checkpoint...)
 	c.LogSize, c.tail = c.LogSize+len(commit), c.tail+len(commit)
@@ -153,7 +161,10 @@ func (c *Copy) takeGroups(groups []byte, skipSweeps bool) error {
 			c.Parts[string(name)] = p
 		}
 		index := p.declare(fingerprint, schema)
-		if p.Live = int(head >> 1); head&1 == 0 || !skipSweeps {
+		if index != p.Current {
+			p.Current, p.Since = index, max(c.Position, 0)
+		}
+		if p.Live = int(head >> 1); head&1 == 0 || !skipSweeps || p.mixed() {
 			if err := p.replay(index, entries, c.disk != nil); err != nil {
 				return err
 			}

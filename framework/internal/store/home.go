@@ -80,11 +80,16 @@ func (h *Home) pressed(bytes int) bool {
 			largest = max(largest, bytes)
 		}
 	}
-	return h.Name != "" && total > h.Limit && 4*bytes >= 3*largest && bytes > h.Limit/1024
+	// If the largest does not give way, as when its code is stuck, all but the small ones do.
+	turn := 4*bytes >= 3*largest || total-h.Limit > h.Limit/2 && 2*bytes*len(h.held) >= total
+	return h.Name != "" && total > h.Limit && turn && bytes > h.Limit/1024
 }
 
-// Stores reports whether the shelf has anything of the named home.
-func (b *Budget) Stores(home string) bool { return b.Shelf.Has(home) || b.Shelf.Has(journalName(home)) }
+// Stores reports whether the shelf has the named home's entries, and whether it has those or its journal.
+func (b *Budget) Stores(home string) (spilled, stored bool) {
+	spilled = b.Shelf.Has(home)
+	return spilled, spilled || b.Shelf.Has(journalName(home))
+}
 
 // Taken reports whether something else has the home's disk open.
 func (h *Home) Taken() bool { return h != nil && h.Name != "" && h.Shelf.InUse(h.Name) }

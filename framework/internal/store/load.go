@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// smallTable is the most entries that a table on the disk has if it is read whole when it opens.
-const smallTable = 4096
+// smallTable is the most that a table on the disk holds if it is read whole when it opens.
+var smallTable = tally{entries: 4096, bytes: 1 << 20}
 
 // load takes over a part. Ids and slots stay as they are, so this is one pass through memory in order.
 func (t *Table[V]) load(p *part) error {
@@ -46,22 +46,23 @@ func (t *Table[V]) load(p *part) error {
 					return err
 				}
 				t.count++
-				t.info.bytes += len(p.keyOf(from)) + len(stored) + 1
+				t.info.sample.add(1, len(p.keyOf(from))+len(stored)+1)
 			}
 		}
 		if t.pages = append(t.pages, page); !spilled {
 			p.pages[n] = nil
 		}
 	}
-	if t.info.entries = t.count; spilled {
+	if spilled {
 		t.info.cold, t.count = p.Live-t.count, p.Live
-		// The sample gives the size of a usual entry, without which the log would look too large.
+		var first tally
 		t.store.check(t.store.copy.walk(p, nil, nil, false, func(key, stored []byte) bool {
-			t.info.entries, t.info.bytes = t.info.entries+1, t.info.bytes+len(key)+len(stored)+1
-			return t.info.entries < 256
+			first.add(1, len(key)+len(stored)+1)
+			return first.entries < 256 && first.bytes < smallTable.bytes
 		}))
-		if t.count <= smallTable {
-			t.Load(nil, 2*smallTable, func(uint32) {})
+		t.info.sample.add(t.info.cold, t.info.cold*first.usual())
+		if t.count <= smallTable.entries && t.info.sample.bytes <= smallTable.bytes {
+			t.Load(nil, 2*smallTable.entries, func(uint32) {})
 		}
 	}
 	return nil

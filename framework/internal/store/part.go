@@ -12,6 +12,9 @@ type part struct {
 	Kind    string
 	Live    int
 	Schemas []writtenAs
+	// Current is the schema of all that was written after the offset Since.
+	Current int
+	Since   int64
 
 	hashTable[span]
 	// Values are only ever appended to chunks. Each starts with the index of its schema, as on the disk.
@@ -21,7 +24,7 @@ type part struct {
 
 type writtenAs struct {
 	Fingerprint uint64
-	Schema      string // empty until the log declares it
+	Schema      string // empty until the log declares it, and once no value has it
 }
 
 type span struct{ chunk, start, size uint32 }
@@ -54,6 +57,25 @@ func (p *part) declare(fingerprint uint64, schema []byte) int {
 	}
 	p.Schemas = append(p.Schemas, writtenAs{fingerprint, string(schema)})
 	return len(p.Schemas) - 1
+}
+
+// mixed reports whether some values may have an earlier schema, which a sweep replaces.
+func (p *part) mixed() bool {
+	for i, s := range p.Schemas {
+		if s.Schema != "" && i != p.Current {
+			return true
+		}
+	}
+	return false
+}
+
+// sweptFrom forgets the schemas that a finished sweep has left no value of.
+func (p *part) sweptFrom(offset int64) {
+	for i := 0; i < len(p.Schemas) && offset > p.Since; i++ {
+		if i != p.Current {
+			p.Schemas[i].Schema = ""
+		}
+	}
 }
 
 // split takes a stored value apart. A schema that was never declared is corrupt, since a sweep replaces all such values.

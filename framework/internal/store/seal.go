@@ -45,7 +45,7 @@ func (s *Store) Landed(offset int64) {
 func (s *Store) Size() (entries, bytes int) {
 	for _, t := range s.tables {
 		info := t.describe()
-		entries, bytes = entries+t.Len(), bytes+t.Len()*info.bytes/max(info.entries, 1)
+		entries, bytes = entries+t.Len(), bytes+t.Len()*info.sample.usual()
 	}
 	return entries, bytes
 }
@@ -59,10 +59,10 @@ func (s *Store) Unsealed() (bytes int) {
 }
 
 func (t *Table[V]) changes() int {
-	if t.info.entries == 0 || len(t.dirty) == 0 {
+	if t.info.sample.entries == 0 || len(t.dirty) == 0 {
 		return len(t.dirty) * int(unsafe.Sizeof(entry[V]{}))
 	}
-	return len(t.dirty) * t.info.bytes / t.info.entries
+	return len(t.dirty) * t.info.sample.usual()
 }
 
 // Seal appends a commit: the checkpoint, each entry changed since the last one, and a slice of the sweep.
@@ -140,6 +140,7 @@ func (t *Table[V]) describe() *tableInfo { return &t.info }
 
 func (t *Table[V]) beginSweep() {
 	t.sweepAt, t.sweepEnd, t.info.sweepKey, t.info.declared = 0, t.ids, nil, false
+	t.info.swept = tally{}
 	if t.store.copy != nil {
 		if t.sweepEnd = 0; t.store.copy.Parts[t.info.name] != nil {
 			t.info.sweepKey = []byte{}
@@ -165,9 +166,12 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 				if shares {
 					t.codec.Clone(&e.value) // so that it pins no fetch buffer
 				}
-				entries++
-				dst, err = t.appendPut(dst, e)
+				before, born := len(dst), e.flags&logged == 0
+				if dst, err = t.appendPut(dst, e); born {
+					t.info.sample.add(1, len(dst)-before)
+				}
 			} else if key := t.keyOf(e); e.flags&logged != 0 {
+				t.info.sample.dropOne()
 				dst = appendKey(dst, key, 1)
 			}
 			return err
@@ -186,8 +190,10 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 		return nil, 0, false, fmt.Errorf("state %q: %w", t.info.name, err)
 	}
 	binary.LittleEndian.PutUint32(dst[body-4:], uint32(size))
-	if entries > 0 {
-		t.info.entries, t.info.bytes = t.info.entries/2+entries, t.info.bytes/2+size
+	if sweep > 0 {
+		if t.info.swept.add(entries, size); t.swept() && t.info.swept.entries > 0 {
+			t.info.sample = t.info.swept
+		}
 	}
 	return dst, size, t.swept(), nil
 }

@@ -12,8 +12,8 @@ import (
 //   - The copy saves only when no commit is in flight, so the disk holds only what is committed.
 //   - Entries, deleted ones too, leave memory only just after a save. So an entry that is not in memory is right on the disk.
 
-// maxLoads is the most entries that reads bring into memory between two calls of Tend.
-const maxLoads = 1 << 17
+// maxLoads is the most bytes that reads bring into memory between two calls of Tend.
+const maxLoads = 16 << 20
 
 // Tend keeps the store within its budget. Call it between tuples, when every sealed commit has landed.
 func (s *Store) Tend() error {
@@ -37,7 +37,7 @@ func (s *Store) Tend() error {
 			s.Spoil()
 		}
 		for _, t := range s.tables {
-			t.evict(t.memory() < total/16)
+			t.evict(t.memory() < total/(4*len(s.tables)))
 		}
 	}
 	s.home.pressed(s.memory())
@@ -117,7 +117,7 @@ func (s *Store) spill() (err error) {
 func (t *Table[V]) memory() int {
 	each := 0
 	if t.codec.Shares() {
-		each = 16 + t.info.bytes/max(t.info.entries, 1)
+		each = 16 + t.info.sample.usual()
 	}
 	if !t.flat {
 		each *= 3
@@ -178,7 +178,7 @@ func (t *Table[V]) admit(key, stored []byte) (uint32, *entry[V]) {
 	t.store.check(t.decode(t.store.copy.Parts[t.info.name], stored, &e.value))
 	e.flags |= live | logged
 	t.info.cold--
-	t.store.loads++
+	t.store.loads += 64 + len(key) + len(stored)
 	if t.order != nil && t.order.tree != nil {
 		t.order.tree.ReplaceOrInsert(id)
 	}

@@ -58,11 +58,25 @@ type tableInfo struct {
 	name, kind, schema string
 	fingerprint        uint64
 	declared           bool // the schema is in the log since the last sweep began
-	entries, bytes     int  // written lately, which gives the size of a usual entry
+	// The last sweep, and the entries that have come and gone since, give the size of a usual entry.
+	sample, swept tally
 
 	cold     int    // live entries that are on the disk alone
 	readers  []any  // a *avro.Codec[V] for each of the part's schemas that is not the table's own
 	sweepKey []byte // where a sweep of the disk goes on; nil if none is running
+}
+
+type tally struct{ entries, bytes int }
+
+func (t *tally) add(entries, bytes int) { t.entries, t.bytes = t.entries+entries, t.bytes+bytes }
+
+func (t *tally) usual() int { return (t.bytes + t.entries/2) / max(t.entries, 1) }
+
+// dropOne takes out a usual entry, but not the last.
+func (t *tally) dropOne() {
+	if t.entries > 1 {
+		t.add(-1, -t.bytes/t.entries)
+	}
 }
 
 func (info *tableInfo) foreign(schema int) bool {
