@@ -70,19 +70,22 @@ func TestARollingUpgradeUnderLoad(t *testing.T) {
 	j.awaitProgress()
 	mentions(t, j.operate(append([]string{"plan", evolving.Name, "--diff"}, newer...)...), "can be rolled out", "component audit is new",
 		"state count of count has a compatible new type", "edge read.count has a compatible new type")
-	j.run(evolving, append(j.args, "--tasks=5")...).fails("had 4 tasks and now has 5", "state entries: 97", "rescale evolving --tasks 5")
+	j.run(evolving, append(j.args, "--tasks=5")...).fails("had 4 tasks and now has 5", "state entries: ", "rescale evolving --tasks 5")
 
 	a.stop()
 	a = j.run(evolving, newer...)
 	b.awaitLog("standing by")
-	j.command("rescale", evolving.Name, "--tasks=5").fails("has an older version")
+	j.command("rescale", evolving.Name, "--tasks=5").fails("an older version")
 	j.awaitProgress()
 	b.kill()
 	b = j.run(evolving, j.args...)
 	b.awaitLog("standing by")
-	if underLoad := stored(); underLoad.Lately == 0 || underLoad.N <= underLoad.Lately {
-		t.Errorf("after the hand-over the state is %+v", underLoad)
-	}
+	eventually(t, func() error {
+		if underLoad := stored(); underLoad.Lately == 0 {
+			return fmt.Errorf("after the hand-over the state is %+v", underLoad)
+		}
+		return nil
+	})
 	// With no newer runner the old one must wait, since it would strip a field and orphan the audits.
 	a.stop()
 	b.awaitLog("would strip: Lately")

@@ -170,7 +170,7 @@ func (v *mover) drain(ctx context.Context, lease time.Duration) (logs savepoint.
 		}
 		f, view, err := v.look(ctx)
 		if err == nil && !v.from.Over() {
-			err = cmp.Or(v.holds(f.meta), f.upgrading(view, lease == 0))
+			err = cmp.Or(v.holds(f.meta), f.unwiped())
 		}
 		switch {
 		case err != nil:

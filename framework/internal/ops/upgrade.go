@@ -49,14 +49,11 @@ func (c *Client) Diff(ctx context.Context, p *plan.Plan) (*Diff, error) {
 	return d, nil
 }
 
-// upgrading says why a topology cannot be saved or, with moving, rescaled: a new generation knows nothing of earlier upgrades.
-func (f *facts) upgrading(v *View, moving bool) error {
-	if i := slices.IndexFunc(v.Runners, func(r Runner) bool { return r.Live && r.Standby }); i >= 0 && moving {
-		return refuse("runner %s has an older version of topology %s: replace or stop it first", v.Runners[i].ID, v.Name)
-	}
+// unwiped refuses to copy state that was given up and is still stored, since a new generation would keep it.
+func (f *facts) unwiped() error {
 	for _, s := range f.statuses {
 		if lineage := f.meta.Lineage; s.Committed != nil && slices.ContainsFunc(lineage.Wipes, func(w plan.Wipe) bool { return w.Revision > s.Committed.Revision }) {
-			return refuse("%s task %d has not run since state was given up: run topology %s, and try again", s.Component, s.Task, v.Name)
+			return refuse("%s task %d has not run since state was given up: run topology %s, and try again", s.Component, s.Task, f.names.Topology)
 		}
 	}
 	return nil
