@@ -17,9 +17,6 @@ const (
 	shortInterval, longInterval = 50 * time.Millisecond, 800 * time.Millisecond
 	// commitPause lets the broker write one transaction's markers before the next begins; otherwise it backs off for 20 ms.
 	commitPause = 4 * time.Millisecond
-	// rest is how long into a commit an executor that has caught up does not fetch. What it read could not commit any sooner,
-	// and a trickle of input costs the broker a request for each fetch.
-	rest = 10 * time.Millisecond
 	// starvation is the longest that a busy executor goes without fetching for its other inputs.
 	starvation = 100 * time.Millisecond
 	// User code that has not returned this long after a stop or a rebalance began has its context ended.
@@ -118,7 +115,7 @@ func (e *Executor) Run(ctx context.Context) error {
 	})
 	defer slicer.Stop()
 
-	var fetched, sealed, landed, dueSince time.Time
+	var fetched, landed, dueSince time.Time
 	interval := shortInterval
 	for {
 		if (ctx.Err() != nil || e.fatal != nil) && !e.stopping {
@@ -136,17 +133,13 @@ func (e *Executor) Run(ctx context.Context) error {
 			landed = now
 		}
 		cutShort := e.interrupt.Load()
-		resting := e.flying && now.Sub(sealed) < rest && !e.reader.behind()
-		if !full && !resting && (!cutShort || now.Sub(fetched) > starvation) {
+		if !full && (!cutShort || now.Sub(fetched) > starvation) {
 			fetched = now
 			if e.Fetch(nil) { //nolint:staticcheck // nil means not to wait
 				busy, cutShort = true, true
 			}
 		}
 		sleep := time.Hour
-		if resting {
-			sleep = rest - now.Sub(sealed)
-		}
 		if due, urgent := e.Due(); due {
 			if dueSince.IsZero() {
 				dueSince = now
@@ -162,7 +155,7 @@ func (e *Executor) Run(ctx context.Context) error {
 					interval = max(interval/2, shortInterval)
 				}
 				e.Seal()
-				dueSince, sealed, busy = time.Time{}, now, true
+				dueSince, busy = time.Time{}, true
 			}
 		} else if full && !e.flying {
 			e.bytes, busy = 0, true // the bytes were those of a task that failed, or that delays its commit
@@ -175,7 +168,7 @@ func (e *Executor) Run(ctx context.Context) error {
 		}
 		sleep = min(sleep, time.Duration(min(e.wake, e.now+time.Hour.Milliseconds())-e.now)*time.Millisecond)
 		e.wait(sleep, func(ctx context.Context) {
-			if full || resting || e.conn == nil {
+			if full || e.conn == nil {
 				<-ctx.Done()
 			} else {
 				e.Fetch(ctx)
