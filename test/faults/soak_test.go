@@ -64,15 +64,6 @@ func TestSoak(t *testing.T) {
 			stop, idled = tr.feed(25, 500*time.Millisecond), true
 		}
 	}
-	for _, s := range tr.seats {
-		s.stop()
-	}
-	tr.awaitOffsetsExpired()
-	tr.begin(3)
-	stop()
-	must(t, tr.verdict())
-
-	t.Logf("%d rebalances, %d events and %d results in %s", rebalances, len(tr.events), len(tr.results), time.Since(began).Round(time.Second))
 	for _, name := range slices.Sorted(maps.Keys(series)) {
 		third := len(series[name]) / 3
 		before, after := mean(series[name][third:2*third]), mean(series[name][2*third:])
@@ -81,6 +72,15 @@ func TestSoak(t *testing.T) {
 			t.Errorf("%s has grown", name)
 		}
 	}
+
+	for _, s := range tr.seats {
+		s.stop()
+	}
+	tr.awaitOffsetsExpired()
+	tr.begin(3)
+	stop()
+	must(t, tr.verdict())
+	t.Logf("%d rebalances, %d events and %d results in %s", rebalances, len(tr.events), len(tr.results), time.Since(began).Round(time.Second))
 }
 
 func mean(values []float64) (sum float64) {
