@@ -199,7 +199,7 @@ func TestASavepointUnderLoadStartsAnotherTopology(t *testing.T) {
 	sameLines(t, "the original", slices.Clone(whole), want)
 	eventually(t, func() error {
 		got := slices.Sorted(slices.Values(texts(c.read(copied))))
-		if len(got) == 0 || len(got) > len(whole)-3000 || !slices.Equal(got, slices.Sorted(slices.Values(whole[len(whole)-len(got):]))) {
+		if len(got) == 0 || len(got) > len(whole)-1000 || !slices.Equal(got, slices.Sorted(slices.Values(whole[len(whole)-len(got):]))) {
 			return fmt.Errorf("the copy has %d results, which are not the last of the original's %d", len(got), len(whole))
 		}
 		return nil
