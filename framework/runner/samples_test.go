@@ -2,12 +2,14 @@ package runner
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/ops"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
@@ -55,6 +57,21 @@ func TestWriteSamples(t *testing.T) {
 	}
 	entriesOf(t, spilled) // reading saves what is left in memory
 	spilled.Close()
+
+	journaled, err := store.NewCopy(journalIn(dir)).Finish(0)
+	noError(t, err)
+	codec, err := avro.For[int64]()
+	noError(t, err)
+	table, err := store.Open(journaled, "n", "value keyed by string", codec)
+	noError(t, err)
+	for i, word := range strings.Fields(sampleWords) {
+		journaled.Begin()
+		*table.Edit([]byte(word))++
+		_, err = journaled.Seal(nil, []byte(word))
+		journaled.Landed(int64(i))
+		noError(t, errors.Join(err, journaled.Tend()))
+	}
+	journaled.Close()
 
 	c = sampleSim(t, nil)
 	c.Start(1)

@@ -183,6 +183,28 @@ func homeIn(dir string) *store.Home {
 	return &store.Home{Budget: budget, Name: "disk"}
 }
 
+func journalIn(dir string) *store.Home {
+	budget, _ := disk.NewBudget(dir, 1<<20, quiet)
+	budget.JournalAbove = 1
+	return &store.Home{Budget: budget, Name: "journal"}
+}
+
+// replayed returns the counts in the sample of a journal.
+func replayed(t *testing.T, dir string) map[string]int64 {
+	c, counts := store.NewCopy(journalIn(dir)), map[string]int64{}
+	defer c.Close()
+	for more := true; more; {
+		var err error
+		more, err = c.Replay()
+		noError(t, err)
+	}
+	noError(t, c.Each("n", func(key []byte, _ string, value []byte) error {
+		counts[string(key)], _ = binary.Varint(value)
+		return nil
+	}))
+	return counts
+}
+
 func entriesOf(t *testing.T, c *store.Copy) (all []string) {
 	for _, table := range c.Tables() {
 		noError(t, c.Each(table.Name, func(key []byte, schema string, value []byte) error {
@@ -240,6 +262,14 @@ func TestStoredDisksHoldWhatTheirChangelogsDo(t *testing.T) {
 		got, want := entriesOf(t, fromDisk), entriesOf(t, fromLog)
 		if len(got) == 0 || !slices.Equal(got, want) || fromDisk.Offset() != fromLog.Offset() || !bytes.Equal(fromDisk.Checkpoint(), fromLog.Checkpoint()) {
 			t.Errorf("at offset %d the disk has\n%q\nand at %d the changelog has\n%q", fromDisk.Offset(), got, fromLog.Offset(), want)
+		}
+	})
+}
+
+func TestStoredJournalsAreReplayed(t *testing.T) {
+	eachRelease(t, func(t *testing.T, dir string) {
+		if got := fmt.Sprint(replayed(t, dir)); got != "map[a:3 b:2 c:2 d:2]" {
+			t.Errorf("got %s", got)
 		}
 	})
 }
@@ -341,6 +371,15 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 		db.Close()
 		if c := store.NewCopy(home); c.Offset() != -1 || len(c.Tables()) > 0 {
 			t.Errorf("a newer disk was taken up at offset %d", c.Offset())
+		}
+		db, err = home.Shelf.Open("journal.log")
+		noError(t, err)
+		noError(t, db.Write(nil, func(yield func(_, _ []byte) bool) {
+			yield(binary.BigEndian.AppendUint64(nil, 100), append([]byte{newer}, make([]byte, 17)...))
+		}))
+		db.Close()
+		if got := replayed(t, dir); len(got) > 0 {
+			t.Errorf("a newer journal gave %v", got)
 		}
 	})
 }

@@ -47,9 +47,14 @@ func (l Changelogs) restore(c *plan.Component, task int, use func(*store.Copy, *
 	}
 	state, p := store.NewCopy(home), log.Partition{Topic: l.Names.Changelog(c.Name), Index: int32(task)}
 	defer state.Discard()
-	trimmed, err := l.Read(p, func(r *log.Record) error { return state.Apply(r.Offset, r.Key, r.Value) })
+	trimmed, err := l.Read(p, func(r *log.Record) error {
+		state.Starts(r.Offset) // so that it can pass over sweeps, which are most of a large commit
+		return state.Apply(r.Offset, r.Key, r.Value)
+	})
 	if err == nil && trimmed > state.From {
 		err = fmt.Errorf("offsets %d to %d, which held state, are gone", state.From, trimmed-1)
+	} else if err == nil && state.Start >= 0 && trimmed > state.Start {
+		err = errors.New("it was trimmed while it was read: try again")
 	}
 	var checkpoint *engine.Checkpoint
 	if err == nil && state.Checkpoint() != nil {
