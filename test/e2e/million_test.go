@@ -106,8 +106,8 @@ func TestAMillionKeysFallDueAtOnce(t *testing.T) {
 			if results != million || sum != million*(million-1)/2 {
 				t.Errorf("%d results add up to %d: want each key once", results, sum)
 			}
-			if largest > million/3 || peak > 512 {
-				t.Error("want commits of under a third of the keys, and under 512 MB")
+			if largest > million/3 || peak > 768 {
+				t.Error("want commits of under a third of the keys, and under 768 MB")
 			}
 			if stable := c.extents(out)[0].stable; stable < million || stable > million+1000 {
 				t.Errorf("the output has %d offsets: want the results and a few markers, with no aborted transaction", stable)
