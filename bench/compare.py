@@ -88,7 +88,7 @@ def main() -> int:
         harness = [build("yardstick", built), "-broker", args.broker or f"127.0.0.1:{args.port}"]
         commands = {engine: prepare(engine, built) for engine in {e for each in engines.values() for e in each}}
         if not args.broker:
-            cleanup.callback(subprocess.run, [HERE / "kafka", "stop", args.port])
+            cleanup.callback(lambda: subprocess.run([HERE / "kafka", "stop", args.port], check=False))
             subprocess.run([HERE / "kafka", "start", args.port], stdout=subprocess.DEVNULL, check=True)
         for job in jobs:
             runs: dict[str, list[Figures | None]] = {engine: [] for engine in engines[job]}

@@ -3,7 +3,6 @@ package nexmark
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -11,8 +10,6 @@ import (
 
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/connectors/kafka"
-	"github.com/freshet-stream/freshet/framework/flow"
-	"github.com/freshet-stream/freshet/framework/runner"
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/framework/topotest"
 )
@@ -119,23 +116,5 @@ func TestEachQueryMatchesANaiveVersionUnderFaults(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-// BenchmarkQueries runs each query from start to end on the embedded broker.
-func BenchmarkQueries(b *testing.B) {
-	const count = 1_000_000
-	for name, query := range Queries {
-		b.Run(name, func(b *testing.B) {
-			topology := topo.Define("nexmark", "", func(builder *topo.Builder) {
-				flow.Map(query(Events{builder, Generator{1}, count}), func(string) topo.None { return topo.None{} })
-			})
-			for b.Loop() {
-				if err := runner.Run(b.Context(), runner.Config{Log: slog.New(slog.DiscardHandler)}, topology); err != nil {
-					b.Fatal(err)
-				}
-			}
-			b.ReportMetric(count*float64(b.N)/b.Elapsed().Seconds(), "events/s")
-		})
 	}
 }
