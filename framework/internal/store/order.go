@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"iter"
 
 	"github.com/google/btree"
@@ -11,7 +12,7 @@ import (
 // Each half is built on first use, so that a table that only looks keys up pays for neither.
 type order struct {
 	keyAt func(id uint32) []byte
-	tree  *btree.BTreeG[uint32]
+	tree  *btree.BTreeG[rank]
 	pivot []byte // the key of the id absent
 	sizes map[string]int
 	// With entries on the disk, sizes has only the collections that were asked about.
@@ -25,10 +26,35 @@ func (o *order) key(id uint32) []byte {
 	return o.keyAt(id)
 }
 
+// A rank is an id with the first 20 bytes of its key, padded with zeros. Those settle most comparisons, which would
+// otherwise miss the processor's cache twice for each key.
+type rank struct {
+	high, middle uint64
+	low, id      uint32
+}
+
+func (o *order) rank(id uint32) rank {
+	var head [20]byte
+	copy(head[:], o.key(id))
+	return rank{binary.BigEndian.Uint64(head[:]), binary.BigEndian.Uint64(head[8:]), binary.BigEndian.Uint32(head[16:]), id}
+}
+
+func (o *order) less(a, b rank) bool {
+	switch {
+	case a.high != b.high:
+		return a.high < b.high
+	case a.middle != b.middle:
+		return a.middle < b.middle
+	case a.low != b.low:
+		return a.low < b.low
+	}
+	return a.id != b.id && bytes.Compare(o.key(a.id), o.key(b.id)) < 0
+}
+
 func (o *order) index(ids iter.Seq[uint32]) {
-	o.tree = btree.NewG(32, func(a, b uint32) bool { return bytes.Compare(o.key(a), o.key(b)) < 0 })
+	o.tree = btree.NewG(32, o.less)
 	for id := range ids {
-		o.tree.ReplaceOrInsert(id)
+		o.tree.ReplaceOrInsert(o.rank(id))
 	}
 }
 
@@ -36,9 +62,9 @@ func (o *order) update(id uint32, live bool) {
 	switch {
 	case o.tree == nil:
 	case live:
-		o.tree.ReplaceOrInsert(id)
+		o.tree.ReplaceOrInsert(o.rank(id))
 	default:
-		o.tree.Delete(id)
+		o.tree.Delete(o.rank(id))
 	}
 	if o.sizes != nil {
 		o.resize(id, live)
@@ -72,11 +98,11 @@ func (o *order) walk(over scan, see func(uint32) bool) {
 	var ids []uint32
 	for run, next := 2, over.from; ; run = min(4*run, 512) {
 		ids, o.pivot = ids[:0], next
-		walk(absent, func(id uint32) bool {
-			if !bytes.HasPrefix(o.key(id), over.prefix) {
+		walk(o.rank(absent), func(r rank) bool {
+			if !bytes.HasPrefix(o.key(r.id), over.prefix) {
 				return false
 			}
-			ids = append(ids, id)
+			ids = append(ids, r.id)
 			return len(ids) <= run
 		})
 		for _, id := range ids[:min(run, len(ids))] {

@@ -125,6 +125,9 @@ func (t *Table[V]) memory() int {
 	if t.order != nil || t.Evicted != nil {
 		each += 16
 	}
+	if t.order != nil && t.order.tree != nil {
+		each += 32 // a rank, in a node that is not full
+	}
 	return t.hashTable.memory() + each*t.Resident()
 }
 
@@ -180,7 +183,7 @@ func (t *Table[V]) admit(key, stored []byte) (uint32, *entry[V]) {
 	t.info.cold--
 	t.store.loads += 64 + len(key) + len(stored)
 	if t.order != nil && t.order.tree != nil {
-		t.order.tree.ReplaceOrInsert(id)
+		t.order.tree.ReplaceOrInsert(t.order.rank(id))
 	}
 	return id, e
 }
