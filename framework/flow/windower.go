@@ -162,8 +162,9 @@ func (d *windower[U]) extendSession(at, watermark int64) (span, bool) {
 	}
 	for _, start := range d.starts {
 		old := span{start, d.sessions.Get(start)}
-		merged = span{min(merged.start, old.start), max(merged.end, old.end)}
-		d.sessions.Delete(start)
+		if merged = (span{min(merged.start, old.start), max(merged.end, old.end)}); start != merged.start {
+			d.sessions.Delete(start)
+		}
 		if d.unwatch(old); d.byClock {
 			d.task.DeleteClockTimer(closeTimer(old.end, old))
 		} else {
