@@ -15,6 +15,7 @@ import (
 var (
 	b        *topo.Builder
 	t        *testing.T
+	task     *topo.Task
 	ctx      context.Context
 	Topology *topo.Topology
 
