@@ -26,6 +26,8 @@ type Status struct {
 	Component string `json:"component"`
 	Task      int    `json:"task"`
 	Runner    string `json:"runner"`
+	// Stored is the name of the component's changelog, whose offsets the epoch and the checkpoint hold. Empty means Component.
+	Stored string `json:"stored,omitempty"`
 	// Epoch rises with each restore and Seq with each report, so that the newest wins.
 	Epoch int64 `json:"epoch"`
 	Seq   int64 `json:"seq"`
@@ -77,8 +79,8 @@ func (b *Board) Post(s Status) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	tasks := b.tasks[s.Component]
-	if s.Task < 0 || s.Task >= len(tasks) {
-		return // from a runner with a newer plan
+	if s.Task < 0 || s.Task >= len(tasks) || cmp.Or(s.Stored, s.Component) != b.plan.Stored(s.Component) {
+		return // from a runner with another plan
 	}
 	old := &tasks[s.Task]
 	if cmp.Or(cmp.Compare(s.Epoch, old.Epoch), cmp.Compare(s.Seq, old.Seq)) <= 0 {

@@ -101,6 +101,9 @@ func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
 		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Progress: s.progress.Load(), Failure: s.failure, Committed: s.committed, Timing: s.timing}
+	if stored := s.exec.env.Plan.Stored(status.Component); stored != status.Component {
+		status.Stored = stored
+	}
 	if s.tail != nil && s.tail.feed != nil {
 		if f := s.tail.feed; f.start >= 0 && s.barrier > f.start {
 			status.Restored = min(float64(f.offset-f.start)/float64(s.barrier-f.start), 1)

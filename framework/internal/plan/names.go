@@ -22,10 +22,18 @@ func (n Names) For(p *Plan) Names {
 }
 
 func (n Names) stored(component string) string {
-	if n.plan == nil || n.plan.Component(component) == nil {
+	if n.plan == nil {
 		return component
 	}
-	return n.plan.inLife(n.plan.Component(component).StoredName())
+	return n.plan.Stored(component)
+}
+
+// Stored is the name in a component's changelog and group. Within a generation it never passes to another's.
+func (p *Plan) Stored(component string) string {
+	if c := p.Component(component); c != nil {
+		return p.inLife(c.StoredName())
+	}
+	return component
 }
 
 // DefaultPrefix starts every name unless the runner is given another.
