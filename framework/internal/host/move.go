@@ -103,9 +103,9 @@ func (m *Meta) advance(o *Move) {
 
 func (m *Meta) arrive(o *Move) {
 	halt, moves := m.move, Moves{Claimed: m.Claimed, Since: m.Since, Former: with(m.Former, m.Generation, m.Plan), Counts: m.Counts}
-	counts := halt.Counts
+	counts, upgrades := halt.Counts, Upgrades{}
 	if counts == nil {
-		counts = m.Plan.Counts()
+		counts, upgrades.Lineage = m.Plan.Counts(), m.Lineage.Rescaled()
 	} else {
 		moves.Since, moves.Counts = m.Claimed, nil
 	}
@@ -114,7 +114,8 @@ func (m *Meta) arrive(o *Move) {
 			moves.Counts = with(moves.Counts, name, append(slices.Clone(moves.Counts[name]), n))
 		}
 	}
-	*m = Meta{Generation: m.Claimed, Deployment: o.ID, Plan: halt.Plan, Topics: map[string]string{}, Schemas: m.Schemas, Wishes: m.Wishes, Moves: moves}
+	*m = Meta{Generation: m.Claimed, Deployment: o.ID, Plan: halt.Plan, Topics: map[string]string{}, Schemas: m.Schemas, Wishes: m.Wishes,
+		Upgrades: upgrades, Moves: moves}
 	maps.Copy(m.Topics, o.Topics)
 }
 

@@ -63,3 +63,29 @@ func TestOnlyTheLatestHaltCanArrive(t *testing.T) {
 		}
 	}
 }
+
+func TestOlderCodeIsStillOlderAfterARescale(t *testing.T) {
+	with := func(tasks int, fields string) *plan.Plan {
+		p := withTasks(tasks)
+		p.Components[0].States = []plan.State{{Name: "s", Schema: `{"type":"record","name":"r","fields":[{"name":"a","type":"long"}` + fields + `]}`}}
+		return p
+	}
+	const added = `,{"name":"b","type":"long","default":0}`
+	m, narrow, wide := new(Meta), with(4, ""), with(4, added)
+	for _, e := range []entry{
+		{Plan: narrow},
+		{Upgrade: &upgrade{Plan: wide, Lineage: new(plan.Lineage).Advance(narrow, wide)}},
+		{Order: &Order{Move: &Move{ID: "a", Revision: 1, Stage: Halted, Plan: with(7, added)}}},
+		{Order: &Order{Move: &Move{ID: "a", Revision: 1, Stage: Done}}},
+	} {
+		e.Generation = 1
+		m.apply(e, plan.Names{})
+	}
+	old := m.Fit(narrow)
+	if conflicts := m.Lineage.Conflicts(m.Plan, old); m.Generation != 2 || !m.Lineage.Older(m.Plan, old) || len(conflicts) != 1 {
+		t.Errorf("in generation %d, the older code has the conflicts %v", m.Generation, conflicts)
+	}
+	if back := m.Lineage.Advance(m.Plan, old); back.Older(old, m.Plan) {
+		t.Error("going back has changed the ranks")
+	}
+}

@@ -14,7 +14,8 @@ import (
 type Lineage struct {
 	// Revision counts the times that another plan has taken effect.
 	Revision int `json:"revision"`
-	// Editions identifies the plans that have run, in the order in which they first did.
+	// Editions identifies the plans that have run, in the order in which they first did. Those from before a rescale
+	// have no task counts, and stand for that code with any.
 	Editions []string `json:"editions,omitempty"`
 	Wipes    []Wipe   `json:"wipes,omitempty"`
 	// GivenUp lists the parts that the next upgrade may lose.
@@ -43,7 +44,7 @@ func (p *Plan) Edition() string {
 	var parts []string
 	for _, c := range p.Components {
 		bare := *c
-		bare.Reads, bare.ByDefault = c.Reads.lasting(), false
+		bare.Reads, bare.ByDefault, bare.Tasks = c.Reads.lasting(), false, 0
 		parts = append(parts, digest(bare))
 	}
 	for _, e := range p.Edges {
@@ -52,7 +53,31 @@ func (p *Plan) Edition() string {
 		parts = append(parts, digest(bare))
 	}
 	slices.Sort(parts)
-	return digest(parts)
+	return digest(parts) + "-" + digest(p.Counts())
+}
+
+func withoutCounts(edition string) string {
+	code, _, _ := strings.Cut(edition, "-")
+	return code
+}
+
+// Rescaled returns what the generation after a rescale goes on from. It must still know older code when it sees it.
+func (l *Lineage) Rescaled() Lineage {
+	after := Lineage{GivenUp: l.GivenUp, Resubmitted: l.Resubmitted}
+	for _, edition := range l.Editions {
+		after.rankNewest(withoutCounts(edition))
+	}
+	return after
+}
+
+// rank is -1 for a plan that has never run.
+func (l *Lineage) rank(p *Plan) int {
+	edition := p.Edition()
+	return max(slices.Index(l.Editions, edition), slices.Index(l.Editions, withoutCounts(edition)))
+}
+
+func (l *Lineage) rankNewest(edition string) {
+	l.Editions = append(slices.DeleteFunc(l.Editions, func(other string) bool { return other == edition }), edition)
 }
 
 // lasting leaves out where a first start begins, which code may work out from the clock.
@@ -75,8 +100,8 @@ func (l *Lineage) Older(current, next *Plan) bool {
 }
 
 func (l *Lineage) ranBefore(current, next *Plan) bool {
-	i := slices.Index(l.Editions, next.Edition())
-	return i >= 0 && i < slices.Index(l.Editions, current.Edition())
+	i := l.rank(next)
+	return i >= 0 && i < l.rank(current)
 }
 
 // Conflicts is Plan.Conflicts with what has been given up marked. Going back to an older plan must also strip no field from state.
@@ -112,13 +137,11 @@ func (p *Plan) stripped(next *Plan, known []Conflict) (found []Conflict) {
 // What is given up gets new topics, so that nothing stale can be read under its name. Every conflict must have been given up.
 func (l *Lineage) Advance(current, next *Plan) Lineage {
 	after := Lineage{Revision: l.Revision + 1, Editions: slices.Clone(l.Editions), Wipes: slices.Clone(l.Wipes)}
-	if l.Resubmitted {
-		after.Editions = slices.DeleteFunc(after.Editions, func(edition string) bool { return edition == next.Edition() })
+	if l.rank(current) < 0 {
+		after.rankNewest(current.Edition())
 	}
-	for _, edition := range []string{current.Edition(), next.Edition()} {
-		if !slices.Contains(after.Editions, edition) {
-			after.Editions = append(after.Editions, edition)
-		}
+	if i := after.rank(next); l.Resubmitted || i < 0 || i == after.rank(current) {
+		after.rankNewest(next.Edition())
 	}
 	lives := map[string]int{}
 	maps.Copy(lives, current.Lives)
