@@ -97,7 +97,10 @@ func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict)
 		whole.afresh, whole.wipe, whole.Edges = false, new(""), p.edgeNames(func(e *Edge) bool { return e.To == old.Name })
 	}
 	if was, is := p.KeyOf(old.Name), next.KeyOf(c.Name); was != "" && is != "" && was != is {
-		return say(whole, "had keys of type %s and now has %s: its keyed state would be misread", was, is)
+		found = say(whole, "had keys of type %s and now has %s: its keyed state would be misread", was, is)
+	}
+	covered := func(name string) bool {
+		return slices.ContainsFunc(found, func(f Conflict) bool { return f.afresh || wipes(*f.wipe, name) })
 	}
 	for _, setting := range slices.Sorted(maps.Keys(old.Pinned)) {
 		was, is, conflict := old.Pinned[setting], c.Pinned[setting], whole
@@ -105,12 +108,12 @@ func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict)
 		if operator != "" {
 			conflict = Conflict{Part: old.Name + "/" + strings.TrimSuffix(operator, "/"), Component: old.Name, wipe: &operator}
 		}
-		if was != is {
+		if was != is && !covered(setting) {
 			found = append(found, say(conflict, "had %s %q and now has %q: its state would be misread", setting, was, is)...)
 		}
 	}
 	for _, was := range old.States {
-		if what := c.stateConflict(was); what != "" && !slices.ContainsFunc(found, func(f Conflict) bool { return f.afresh || wipes(*f.wipe, was.Name) }) {
+		if what := c.stateConflict(was); what != "" && !covered(was.Name) {
 			state := stateOf(was.Name)
 			found = append(found, Conflict{Part: old.Name + "/" + state, Component: old.Name, wipe: &state, What: fmt.Sprintf("state %s of %s %s", was.Name, old.Name, what)})
 		}

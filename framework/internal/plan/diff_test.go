@@ -1,6 +1,9 @@
 package plan
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestAChangeThatFramesCannotShowIsRefused(t *testing.T) {
 	with := func(schema string) *Plan { return &Plan{Edges: []*Edge{{Name: "a.b", Schema: schema}}} }
@@ -28,5 +31,19 @@ func TestASubmissionRanksAnEarlierPlanNewestAndStillStripsNothing(t *testing.T) 
 	}
 	if l = l.Advance(wide, narrow); !l.Older(narrow, wide) {
 		t.Error("the plan that was replaced would take over again")
+	}
+}
+
+func TestANewTypeOfKeyHidesNoOtherConflict(t *testing.T) {
+	with := func(key, interval string, states ...State) *Plan {
+		return &Plan{Edges: []*Edge{{Name: "a.c", From: "a", To: "c", Grouping: Fields, Key: key}},
+			Components: []*Component{{Name: "c", Kind: Bolt, States: states, Pinned: map[string]string{"window": interval, "batch/interval": interval}}}}
+	}
+	var parts []string
+	for _, c := range with("long", "1s", State{Name: "own"}, State{Name: "seen/all"}).Conflicts(with("string", "2s")) {
+		parts = append(parts, c.Part)
+	}
+	if want := []string{"c", "c/batch", "c/seen/all"}; !slices.Equal(parts, want) {
+		t.Errorf("got %v, want %v", parts, want)
 	}
 }
