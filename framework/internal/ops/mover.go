@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -170,7 +169,7 @@ func (v *mover) drain(ctx context.Context, lease time.Duration) (logs savepoint.
 		}
 		f, view, err := v.look(ctx)
 		if err == nil && !v.from.Over() {
-			err = cmp.Or(v.holds(f.meta), f.unwiped())
+			err = v.holds(f.meta)
 		}
 		switch {
 		case err != nil:

@@ -49,16 +49,6 @@ func (c *Client) Diff(ctx context.Context, p *plan.Plan) (*Diff, error) {
 	return d, nil
 }
 
-// unwiped refuses to copy state that was given up and is still stored, since a new generation would keep it.
-func (f *facts) unwiped() error {
-	for _, s := range f.statuses {
-		if lineage := f.meta.Lineage; s.Committed != nil && slices.ContainsFunc(lineage.Wipes, func(w plan.Wipe) bool { return w.Revision > s.Committed.Revision }) {
-			return refuse("%s task %d has not run since state was given up: run topology %s, and try again", s.Component, s.Task, f.names.Topology)
-		}
-	}
-	return nil
-}
-
 // GiveUp lets the next upgrade lose some parts besides those already given up or, with none, takes all that back.
 // It returns all that may now be lost. Nothing is lost until a plan that needs it takes effect.
 func (c *Client) GiveUp(ctx context.Context, topology string, parts ...string) ([]string, error) {

@@ -44,7 +44,8 @@ func AtRest(p *plan.Plan, revision int, names plan.Names, all Checkpoints, scan 
 		}
 		for task, k := range all[c.Name] {
 			switch {
-			case k == nil && c.Kind == plan.Source, k != nil && k.Revision != revision:
+			// After an upgrade every task commits, and until then its changelog may hold state that was given up.
+			case k == nil && (c.Kind == plan.Source || revision > 0), k != nil && k.Revision != revision:
 				return fmt.Errorf("%w: %s task %d has yet to start", ErrRestless, c.Name, task)
 			case k == nil:
 				k = new(engine.Checkpoint)
