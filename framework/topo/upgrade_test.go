@@ -192,3 +192,16 @@ func TestStateThatIsNotRehearsedLosesNoField(t *testing.T) {
 		}
 	}
 }
+
+func TestAStateThatIsDroppedCannotBeOpened(t *testing.T) {
+	sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
+		topo.AddBolt(b, "bolt", func(t *topo.Task) (topo.BoltFunc[int, int], error) {
+			t.DropState("n")
+			topo.TaskValue[int](t, "n")
+			return pass[int], nil
+		}, topo.Shuffle(readInts(b)))
+	}), topotest.MayFail())
+	if sim.Drain(); !strings.Contains(fmt.Sprint(sim.Err()), "every restart would lose it") {
+		t.Errorf("the error is %v", sim.Err())
+	}
+}

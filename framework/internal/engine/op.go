@@ -251,12 +251,17 @@ func (op *Op) DropState(name string) {
 	}
 	op.rehearsal.drop(name)
 	op.task.store.Drop(name)
+	op.task.dropped = append(op.task.dropped, name)
 }
 
 // OpenTable opens one of the operator's states. After a failure it returns a table that is never stored.
 func OpenTable[V any](op *Op, name, kind string, codec *avro.Codec[V]) *store.Table[V] {
 	if op.opened {
 		op.Fail(fatalf("state %q is opened after its constructor has returned", name))
+		return store.Scratch[V]()
+	}
+	if slices.Contains(op.task.dropped, op.stateName(name)) {
+		op.Fail(fatalf("state %q is dropped and then opened, so every restart would lose it: open it under another name", name))
 		return store.Scratch[V]()
 	}
 	stored := op.task.store.StoredSchema(op.stateName(name))

@@ -48,6 +48,7 @@ type Task struct {
 
 	states      []TaskState
 	outstanding []func() int
+	dropped     []string // by the constructors
 
 	// The tuple in hand.
 	tuple    uint64
