@@ -44,6 +44,7 @@ type Letter struct {
 const (
 	HeaderGeneration  = "freshet.generation"
 	HeaderComponent   = "freshet.component"
+	HeaderFirstName   = "freshet.first-name" // of a component that has been renamed
 	HeaderTask        = "freshet.task"
 	HeaderOrigin      = "freshet.origin"
 	HeaderCause       = "freshet.cause"
@@ -68,6 +69,7 @@ func (t *Task) post() {
 		}
 		add(HeaderGeneration, strconv.Itoa(e.env.Names.Generation))
 		add(HeaderComponent, e.def.Name)
+		add(HeaderFirstName, e.def.Stored)
 		add(HeaderTask, strconv.Itoa(t.slot.index))
 		add(HeaderOrigin, l.Origin)
 		if cause := fmt.Sprint(l.Cause); e.env.Redact != nil {

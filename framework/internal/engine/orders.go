@@ -106,6 +106,6 @@ func asFirstRead(r *log.Record) *log.Record {
 
 // InputHeaders returns the headers that a dead letter's record had as input.
 func InputHeaders(letter *log.Record) []log.Header {
-	own := []string{HeaderGeneration, HeaderComponent, HeaderTask, HeaderOrigin, HeaderCause, HeaderInput, HeaderFingerprint, HeaderSchema, HeaderTime, HeaderFullSize, HeaderKeyHash}
+	own := []string{HeaderGeneration, HeaderComponent, HeaderFirstName, HeaderTask, HeaderOrigin, HeaderCause, HeaderInput, HeaderFingerprint, HeaderSchema, HeaderTime, HeaderFullSize, HeaderKeyHash}
 	return slices.DeleteFunc(slices.Clone(letter.Headers), func(h log.Header) bool { return slices.Contains(own, h.Key) })
 }

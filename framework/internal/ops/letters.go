@@ -94,11 +94,16 @@ func (b *mailbox) scan(ctx context.Context, span kafka.Span, replayed map[int64]
 		if engine.Header(r, engine.HeaderGeneration) == "" {
 			replayed[number(r, headerReplayed)] = true
 		} else if b.meta.Owns(int(number(r, engine.HeaderGeneration))) && (len(b.query.IDs) == 0 || slices.Contains(b.query.IDs, r.Offset)) &&
-			(b.query.Component == "" || b.query.Component == engine.Header(r, engine.HeaderComponent)) {
+			(b.query.Component == "" || b.owner(r) == b.meta.Plan.Component(b.query.Component)) {
 			see(r)
 		}
 		return true
 	})
+}
+
+// owner returns the component that set a letter aside, whatever it is called now, or nil if it is gone.
+func (b *mailbox) owner(letter *log.Record) *plan.Component {
+	return b.meta.Plan.StoredAs(cmp.Or(engine.Header(letter, engine.HeaderFirstName), engine.Header(letter, engine.HeaderComponent)))
 }
 
 // number returns -1 for a header that is missing.
@@ -235,8 +240,7 @@ var origin = regexp.MustCompile(`\[(\d+)\] offset (\d+)$`)
 // again returns the record that brings a letter back to its task, or else why there is none.
 func (b *mailbox) again(letter *log.Record, v *View) (_ *log.Record, to *plan.Component, why string) {
 	input, task := engine.Header(letter, engine.HeaderInput), int(number(letter, engine.HeaderTask))
-	name := engine.Header(letter, engine.HeaderComponent)
-	to = cmp.Or(b.meta.Plan.Component(name), b.meta.Plan.StoredAs(name))
+	to = b.owner(letter)
 	at, err := strconv.ParseInt(engine.Header(letter, engine.HeaderTime), 10, 64)
 	if err != nil {
 		at = frame.MinTime
