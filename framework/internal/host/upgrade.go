@@ -141,6 +141,9 @@ func (h *Host) agree(ctx context.Context) error {
 			return err
 		}
 		u := &upgrade{p, m.Lineage.Advance(m.Plan, p), time.Now().UTC()}
+		if err := h.prepare(ctx, m); err != nil {
+			return err
+		}
 		if err := writeMeta(ctx, h.cluster, h.names, append(proposals, entry{Generation: m.Generation, Upgrade: u})...); err != nil {
 			return err
 		}
@@ -155,6 +158,17 @@ func (h *Host) agree(ctx context.Context) error {
 	h.topology.Plan.Inherit(h.meta.Plan.Lives)
 	h.names = h.names.For(h.topology.Plan)
 	return nil
+}
+
+// prepare makes the topics that an upgrade adds. If that failed only afterwards, the older runners would have stood down,
+// and could not go back without giving up what is new.
+func (h *Host) prepare(ctx context.Context, m *Meta) error {
+	names := h.names
+	names.Generation = m.Generation
+	_, err := ensure(ctx, h.cluster, kafka.Trimmed, slices.DeleteFunc(h.topology.Plan.Topics(names), func(t plan.Topic) bool {
+		return t.Name == names.Status() || t.Name != names.Tasks() && m.Topics[t.Name] != "" // that of tasks may have to grow
+	})...)
+	return err
 }
 
 // inUse reports whether some runner works under the plan in force, or has only just deployed it.

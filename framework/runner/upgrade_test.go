@@ -1,0 +1,104 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/freshet-stream/freshet/connectors/format"
+	"github.com/freshet-stream/freshet/connectors/kafka"
+	"github.com/freshet-stream/freshet/framework/flow"
+	"github.com/freshet-stream/freshet/framework/internal/host"
+	internalkafka "github.com/freshet-stream/freshet/framework/internal/kafka"
+	"github.com/freshet-stream/freshet/framework/internal/ops"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/framework/topo"
+)
+
+// changing counts words in a bolt that was first called "count", and in windows if it is told to.
+var changing = topo.Define("changing", "", func(b *topo.Builder) {
+	name, bad := topo.Setting(b, "name", "count"), topo.Setting(b, "bad", "")
+	words, itself := kafka.Read(b, "words", kafka.Topic("words"), format.Text()).Tasks(1), func(word string) string { return word }
+	topo.AddBolt(b, name, func(t *topo.Task) (topo.BoltFunc[string, topo.None], error) {
+		n := topo.KeyedValue[int64](t, "n")
+		return func(_ context.Context, word string, _ topo.Out[topo.None]) error {
+			if *n.Edit()++; word == bad {
+				return topo.Bad(errors.New("it is bad"))
+			}
+			return nil
+		}, nil
+	}, topo.Fields(words, itself))
+	if name != "count" {
+		b.Renamed("count", name)
+	}
+	if topo.Setting(b, "windows", false) {
+		flow.KeyBy(words, itself).Window(flow.Tumbling(1e6 * time.Hour)).Count("windows")
+	}
+})
+
+func (b bench) change(tasks int, settings ...string) error {
+	s := Submission{Tasks: tasks, Settings: map[string]string{}}
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		s.Settings[name] = value
+	}
+	return b.Submit(b.ctx, changing, s)
+}
+
+func (b bench) awaitTaken(component int, n int64) {
+	b.t.Helper()
+	b.await("changing", func(v *ops.View) bool { return v.Components[component].In == n })
+}
+
+func TestRenamesKeepLettersAndCountsAndGivingUpKeepsNothing(t *testing.T) {
+	b := newBench(t)
+	noError(t, b.change(2, "bad=a"))
+	b.send("words", "a", "b")
+	b.awaitTaken(1, 2)
+	noError(t, b.change(2, "name=tally", "bad=b"))
+	b.send("words", "a", "b")
+	b.awaitTaken(1, 4)
+	noError(t, b.Rescale(b.ctx, "changing", Tasks{Of: map[string]int{"tally": 3}}))
+	noError(t, b.change(2, "name=sum"))
+	expect(t, "dlq replay changing --all --component sum", 0, "Sent 2 ")
+	b.awaitTaken(1, 6)
+	for _, word := range []string{"a", "b"} {
+		if n, _, err := Value[string, int64](b.Cluster, "changing", "sum", "n").Get(b.ctx, word); n != 2 || err != nil {
+			t.Errorf("%s has %d, %v", word, n, err)
+		}
+	}
+
+	// Reports from before hold offsets of another changelog, and the new one would be trimmed by them.
+	expect(t, "give-up changing sum", 0)
+	noError(t, b.change(4, "name=sum"))
+	v, err := b.session.client.View(b.ctx, "changing")
+	if noError(t, err); v.Components[1].In != 0 {
+		t.Errorf("a component that has started afresh is said to have taken %d tuples", v.Components[1].In)
+	}
+}
+
+func TestAnUpgradeThatCannotMakeItsTopicsReplacesNothing(t *testing.T) {
+	b, names := newBench(t), plan.Names{Prefix: plan.DefaultPrefix, Topology: "changing", Generation: 1}
+	noError(t, b.change(1))
+	unfit := names.Changelog("windows")
+	_, err := b.session.cluster.Ensure(b.ctx, internalkafka.Compacted, plan.Topic{Name: unfit, Partitions: 1})
+	noError(t, err)
+	if err := b.change(1, "windows=true"); !strings.Contains(fmt.Sprint(err), unfit) {
+		t.Fatalf("the error is %v", err)
+	}
+	m, err := host.ReadMeta(b.ctx, b.session.cluster, names)
+	if noError(t, err); m.Lineage.Revision != 0 {
+		t.Fatal("the plan that cannot run is in force")
+	}
+
+	noError(t, b.session.cluster.Delete(b.ctx, unfit))
+	noError(t, b.change(1, "windows=true"))
+	b.send("words", "a")
+	b.awaitTaken(2, 1)
+	if got := collect(t, Map[string, int64, int64](b.Cluster, "changing", "windows", "panes").All(b.ctx)); fmt.Sprint(got) != "[{a 0 1}]" {
+		t.Errorf("the open windows are %v", got)
+	}
+}
