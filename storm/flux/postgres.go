@@ -48,7 +48,7 @@ func postgresLookup(v *Vertex, s *postgresLookupSettings) {
 			}
 			return err
 		}, err
-	}, found.fields.names()...)
+	}, found.fields.names()...).Rehearse(false)
 }
 
 type postgresSinkSettings struct {
