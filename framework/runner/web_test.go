@@ -103,7 +103,7 @@ func TestAFailingTaskMakesItsOwnRunnerUnready(t *testing.T) {
 			topo.AddSpout(b, "feed", func(*topo.Task) (topo.SpoutFunc[string], error) { return nil, topo.Temporary(errors.New("no feed")) })
 		}))
 	}()
-	defer func() { cancel(); <-done }()
+	defer func() { cancel(); t.Log("the runner ended with:", <-done) }()
 	for url, body := <-urls, []byte(nil); !strings.Contains(string(body), "feed task 0 is failing"); time.Sleep(50 * time.Millisecond) {
 		response, err := http.Get(url + "readyz")
 		if err != nil {
