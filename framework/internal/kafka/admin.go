@@ -24,7 +24,34 @@ type TopicInfo struct {
 }
 
 // Topics describes those of the named topics that exist, or every topic if none is named.
+//
+// The broker that answers may be behind. So a named topic that was there before is asked for again, for two seconds.
 func (c *Cluster) Topics(ctx context.Context, names ...string) (map[string]TopicInfo, error) {
+	for tries := 0; ; tries++ {
+		found, err := c.describe(ctx, names)
+		if err != nil {
+			return nil, err
+		}
+		vanished := false
+		for _, name := range names {
+			if _, there := found[name]; there {
+				c.seen.Store(name, nil)
+			} else if tries == 20 {
+				c.seen.Delete(name)
+			} else if _, seen := c.seen.Load(name); seen {
+				vanished = true
+			}
+		}
+		if !vanished {
+			return found, nil
+		}
+		if !pause(ctx, 100*time.Millisecond) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *Cluster) describe(ctx context.Context, names []string) (map[string]TopicInfo, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	for _, name := range names {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
@@ -130,7 +157,7 @@ func (c *Cluster) create(ctx context.Context, partitions int, configs map[string
 func (c *Cluster) Delete(ctx context.Context, names ...string) error {
 	deleted, err := c.admin.DeleteTopics(ctx, names...)
 	for _, t := range deleted {
-		if t.Err != nil && !errors.Is(t.Err, kerr.UnknownTopicOrPartition) {
+		if c.seen.Delete(t.Topic); t.Err != nil && !errors.Is(t.Err, kerr.UnknownTopicOrPartition) {
 			err = errors.Join(err, fmt.Errorf("delete topic %s: %w", t.Topic, t.Err))
 		}
 	}

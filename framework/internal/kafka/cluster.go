@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -36,6 +37,8 @@ type Cluster struct {
 	txnV2 bool
 	// started is in nanoseconds since 1970.
 	started int64
+	// seen has the names of the topics that were there when they were last asked for.
+	seen sync.Map
 }
 
 var codecs = map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(),
