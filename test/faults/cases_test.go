@@ -28,6 +28,7 @@ func runCases(t *testing.T, c *cluster) {
 		{"sabotage: a checkpoint commits early", withEarlyCheckpoints},
 		{"sabotage: trimming comes too soon", withHastyTrimming},
 		{"endless losses turn a runner unready", endlessLosses},
+		{"a broker that is behind deletes no topic", laggingBroker},
 		{"a late join stops nobody", lateJoin},
 		{"a lost runner's transaction is ended after an error", reapAfterAnError},
 	} {
@@ -153,6 +154,26 @@ func endlessLosses(t *testing.T, c *cluster) {
 		mend()
 	}
 	awaitReadiness(http.StatusOK, "")
+	must(t, tr.verdict())
+}
+
+// laggingBroker has the second answer about the new meta topic say that there is none.
+func laggingBroker(t *testing.T, c *cluster) {
+	tr := newTrial(t, c, []string{"count"})
+	var answers atomic.Int64
+	tr.seats[0].add(on(kmsg.Metadata, func(c *call) {
+		editAnswer(c, func(r *kmsg.MetadataResponse) {
+			if len(r.Topics) == 1 && len(r.Topics[0].Partitions) > 0 && *r.Topics[0].Topic == tr.internal("meta") && answers.Add(1) == 2 {
+				r.Topics[0].ErrorCode, r.Topics[0].Partitions = kerr.UnknownTopicOrPartition.Code, nil
+			}
+		})
+	}))
+	tr.seats[0].start()
+	first := tr.seats[0].process()
+	tr.send(20, plain)
+	if tr.drain(); !first.begun.Load() && strings.Contains(first.lastWords(), "deleted") {
+		t.Error(first.lastWords())
+	}
 	must(t, tr.verdict())
 }
 

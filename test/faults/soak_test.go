@@ -30,6 +30,7 @@ var forgetful = []string{
 }
 
 // TestSoak keeps two runners going while a third comes and goes, and compares the last third of the time with the second.
+// Meanwhile a producer runs out of epochs. Then the transactional ids expire under running runners, and the offsets under stopped ones.
 func TestSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("runs with -soak=30m")
@@ -44,7 +45,7 @@ func TestSoak(t *testing.T) {
 	var veteran sync.WaitGroup
 	veteran.Go(func() { tr.exhaustEpoch(tr.seats[3]) })
 
-	series, rebalances, idled := map[string][]float64{}, 0, false
+	series, rebalances := map[string][]float64{}, 0
 	for visitor := tr.seats[2]; time.Since(began) < *soak && sleep(tr.ctx, 10*time.Second); rebalances++ {
 		for name, value := range tr.measure() {
 			series[name] = append(series[name], value)
@@ -57,12 +58,6 @@ func TestSoak(t *testing.T) {
 		default:
 			visitor.start()
 		}
-		if !idled && time.Since(began) > *soak/5 {
-			veteran.Wait()
-			stop()
-			tr.awaitIDsExpired()
-			stop, idled = tr.feed(25, 500*time.Millisecond), true
-		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(series)) {
 		third := len(series[name]) / 3
@@ -73,6 +68,11 @@ func TestSoak(t *testing.T) {
 		}
 	}
 
+	veteran.Wait()
+	stop()
+	tr.awaitIDsExpired()
+	stop = tr.feed(25, 500*time.Millisecond)
+	sleep(tr.ctx, 5*time.Second)
 	for _, s := range tr.seats {
 		s.stop()
 	}
