@@ -91,7 +91,13 @@ func (c *cluster) topic(short string, partitions int32, settings ...string) stri
 	}
 	_, err := c.admin.CreateTopic(c.t.Context(), partitions, -1, configs, c.name(short))
 	must(c.t, err)
-	c.extents(c.name(short))
+	// For a moment, the broker may still have the log of a deleted topic of that name.
+	eventually(c.t, func() error {
+		if first := c.extents(c.name(short))[0]; first.stable > 0 {
+			return fmt.Errorf("the new topic %s ends at %d", short, first.stable)
+		}
+		return nil
+	})
 	return c.name(short)
 }
 

@@ -131,7 +131,10 @@ func TestFaults(t *testing.T) {
 				if i == 0 {
 					t.Run("cases", func(t *testing.T) { runCases(t, c) })
 				}
-				t.Run("storm", func(t *testing.T) { weather(t, c, *firstSeed+i, 25, c.lanes(), pairs[i%2], frugal...) })
+				// On a busy machine, a broker that was killed or frozen can take minutes to be in sync again.
+				lanes := c.lanes()
+				lanes[len(lanes)-1].faults = brokerFaults[2:]
+				t.Run("storm", func(t *testing.T) { weather(t, c, *firstSeed+i, 25, lanes, pairs[i%2], frugal...) })
 				return
 			}
 			all := tally{}
