@@ -47,12 +47,13 @@ func measureLarge(r *rig, keys int64) {
 	defer r.close()
 	first := r.start("a")
 	fmt.Printf("new keys: %.0f a second\n", r.rate("each", keys))
-	fmt.Printf("uniform keys: %.0f a second\n", r.rate("uniform", keys/25))
-	fmt.Printf("skewed keys: %.0f a second\n", r.rate("skewed", keys/5))
+	fmt.Printf("uniform keys: %.0f a second\n", r.steadyRate("uniform"))
+	skewed := r.steadyRate("skewed")
+	fmt.Printf("skewed keys: %.0f a second\n", skewed)
 
 	before := r.total().Visits
-	r.send(r.prepare("skewed", keys/10, 1000)...)
-	r.until(func() bool { return r.total().Visits > before+keys/50 })
+	r.send(r.prepare("skewed", int64(6*skewed), 1000)...)
+	r.until(func() bool { return r.total().Visits > before+int64(2*skewed) })
 	peak := kill(first)
 	r.send(r.prepare("uniform", 1000, 1000)...)
 	time.Sleep(time.Second) // for what had committed to arrive

@@ -148,6 +148,15 @@ func (r *rig) rate(order string, visits int64) float64 {
 	return float64(visits) / time.Since(began).Seconds()
 }
 
+// steadyRate is the rate of the first of ever longer runs to last six seconds.
+func (r *rig) steadyRate(order string) float64 {
+	for visits := int64(100_000); ; visits *= 2 {
+		if rate := r.rate(order, visits); float64(visits) > 6*rate {
+			return rate
+		}
+	}
+}
+
 // silence is the longest that any task went without news between two times. It waits until each has had some after both.
 func (r *rig) silence(from, to time.Time) (longest time.Duration) {
 	r.until(func() bool {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -17,6 +18,13 @@ import (
 
 // A local copy is kept this long after its task has left, in case it comes back.
 const keepUnused = 10 * time.Minute
+
+// collectSooner shrinks the heap's headroom once memory is short. That costs little, as most state holds no pointers.
+var collectSooner = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(35)
+	}
+})
 
 // openDisk sets the budget for state, which spills into the given folder or else a temporary one.
 func (s *session) openDisk(folder string) error {
@@ -37,6 +45,7 @@ func (s *session) openDisk(folder string) error {
 		bytes = min(int64(limit), debug.SetMemoryLimit(-1)) / 2
 	}
 	budget, shelf := disk.NewBudget(dir, int(bytes), s.options.Log)
+	budget.Exceeded = collectSooner
 	ctx, cancel := context.WithCancel(context.Background())
 	go shelf.Tidy(ctx, keepUnused)
 	s.options.Budget, s.options.Standbys, s.closers = budget, s.config.Standbys, append(s.closers, cancel)

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
 )
 
 // smallTable is the most that a table on the disk holds if it is read whole when it opens.
@@ -34,8 +37,9 @@ func (t *Table[V]) load(p *part) error {
 			t.long = append(t.long, slices.Clone(key))
 		}
 	}
-	for n, old := range p.pages {
-		page := make([]entry[V], len(old))
+	t.pages = make([][]entry[V], len(p.pages))
+	loaded, err := eachPage(len(p.pages), func(n int, found *tally) error {
+		old, page := p.pages[n], make([]entry[V], 1<<pageBits)
 		for i := range old {
 			from, e := &old[i], &page[i]
 			if e.key, e.size, e.flags = from.key, from.size, from.flags; e.flags != 0 {
@@ -45,13 +49,16 @@ func (t *Table[V]) load(p *part) error {
 				if err := t.decode(p, stored, &e.value); err != nil {
 					return err
 				}
-				t.count++
-				t.info.sample.add(1, len(p.keyOf(from))+len(stored)+1)
+				found.add(1, len(p.keyOf(from))+len(stored)+1)
 			}
 		}
-		if t.pages = append(t.pages, page); !spilled {
+		if t.pages[n] = page; !spilled {
 			p.pages[n] = nil
 		}
+		return nil
+	})
+	if t.count, t.info.sample = loaded.entries, loaded; err != nil {
+		return err
 	}
 	if spilled {
 		t.info.cold, t.count = p.Live-t.count, p.Live
@@ -66,4 +73,28 @@ func (t *Table[V]) load(p *part) error {
 		}
 	}
 	return nil
+}
+
+// eachPage shares many pages between the cores.
+func eachPage(pages int, load func(page int, found *tally) error) (all tally, err error) {
+	var mu sync.Mutex
+	var others sync.WaitGroup
+	workers := min(runtime.GOMAXPROCS(0), 1+pages/256)
+	work := func(worker int) {
+		var found tally
+		var fault error
+		for page := worker * pages / workers; page < (worker+1)*pages/workers && fault == nil; page++ {
+			fault = load(page, &found)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		all.add(found.entries, found.bytes)
+		err = errors.Join(err, fault)
+	}
+	for worker := 1; worker < workers; worker++ {
+		others.Go(func() { work(worker) })
+	}
+	work(0)
+	others.Wait()
+	return all, err
 }

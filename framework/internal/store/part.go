@@ -89,12 +89,12 @@ func (p *part) split(stored []byte) (schema int, value []byte, err error) {
 
 // replay takes a group's entries. Deletions are kept if there is a disk that has yet to hear of them.
 func (p *part) replay(schema int, entries []byte, keepDeletions bool) error {
-	var keys, values [WarmBatch][]byte
-	var hashes [WarmBatch]uint64
+	var keys, values [4 * WarmBatch][]byte
+	var hashes [len(keys)]uint64
 	head := binary.AppendUvarint(nil, uint64(schema))
 	for in := (input{data: entries}); len(in.data) > 0; {
 		n := 0
-		for ; n < WarmBatch && len(in.data) > 0; n++ {
+		for ; n < len(keys) && len(in.data) > 0; n++ {
 			keys[n], values[n] = in.entry()
 			hashes[n] = maphash.Bytes(seed, keys[n])
 		}

@@ -12,7 +12,7 @@ import (
 
 // A sweep starts when the log is this many times the live state, and writes sweepPace bytes for each byte of changes.
 // The log then peaks below three times the live state.
-const sweepAbove, sweepPace = 1.7, 4
+const sweepAbove, sweepPace = 1.6, 5
 
 // trail is the store's account of its changelog.
 type trail struct {
@@ -50,10 +50,13 @@ func (s *Store) Size() (entries, bytes int) {
 	return entries, bytes
 }
 
-// Unsealed estimates the bytes of the changes since the last seal.
+// Unsealed estimates what the changes since the last seal weigh in a commit.
 func (s *Store) Unsealed() (bytes int) {
 	for _, t := range s.tables {
 		bytes += t.changes()
+	}
+	if s.copy != nil {
+		bytes *= 3 // the copy holds them too, with an entry for each
 	}
 	return bytes
 }

@@ -40,9 +40,11 @@ func (h *hashTable[V]) Warm(keys [][]byte) {
 
 // warmHashes is for keys that are needed at once. Their waits for memory still overlap.
 func (h *hashTable[V]) warmHashes(hashes []uint64) {
-	if h.ids > 0 {
-		h.warmSlots(hashes)
-		h.warmEntries(hashes)
+	for at := 0; at < len(hashes) && h.ids > 0; at += WarmBatch {
+		h.warmSlots(hashes[at:min(at+WarmBatch, len(hashes))])
+	}
+	for at := 0; at < len(hashes) && h.ids > 0; at += WarmBatch {
+		h.warmEntries(hashes[at:min(at+WarmBatch, len(hashes))])
 	}
 }
 
