@@ -66,6 +66,10 @@ const (
 func (c *Cluster) Dialer(m Member) log.Dialer {
 	return func(notify func(log.EventKind)) (log.Conn, error) {
 		k := &conn{cluster: c, Member: m, notify: notify, reading: map[log.Partition]*readPoint{}, txns: make(chan *log.Txn, 1)}
+		// A twin often fences the producer before the group says a word. Joining again would fence it in turn, for ever.
+		if k.Health.fenced() && k.superseded() {
+			return nil, log.ErrIdentityTaken
+		}
 		k.ctx, k.cancel = context.WithCancel(context.Background())
 		var err error
 		if k.data, err = c.newClient(k.dataOptions()...); err != nil {

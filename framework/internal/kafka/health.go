@@ -93,6 +93,13 @@ func (h *Health) note(cause error) int {
 	return h.losses
 }
 
+// fenced reports whether the last connection was lost to another with its ids.
+func (h *Health) fenced() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return errors.Is(h.cause, kerr.InvalidProducerEpoch) || errors.Is(h.cause, kerr.ProducerFenced) || errors.Is(h.cause, kerr.FencedInstanceID)
+}
+
 // Err returns the latest cause while the executor keeps losing its connection.
 func (h *Health) Err() error {
 	h.mu.Lock()
