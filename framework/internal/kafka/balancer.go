@@ -20,6 +20,7 @@ type balancer struct{ *conn }
 type claim struct {
 	plan.Member
 	Generation int32 `json:"generation"`
+	Started    int64 `json:"started"` // its process, in nanoseconds since 1970
 }
 
 // verdict goes with each assignment.
@@ -55,7 +56,7 @@ func (b balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, g
 			me.Spilled = append(me.Spilled, task)
 		}
 	}
-	meta.UserData, _ = json.Marshal(claim{me, generation}) // it cannot fail
+	meta.UserData, _ = json.Marshal(claim{me, generation, b.cluster.started}) // it cannot fail
 	return meta.AppendTo(nil)
 }
 

@@ -42,7 +42,6 @@ func (k *conn) join() (err error) {
 	anchor := k.Names.Tasks()
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(k.Names.Group(k.Component.Name)), kgo.ConsumeTopics(anchor), kgo.Balancers(balancer{k}), kgo.DisableAutoCommit(),
-		kgo.ClientID(fmt.Sprint(memberClient, k.cluster.started)),
 		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeatInterval), kgo.WithHooks(groupErrors{k}),
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil // this client fetches nothing

@@ -2,11 +2,10 @@ package kafka
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -52,9 +51,6 @@ func (k *conn) lose(err error) {
 	k.post(log.Event{Kind: log.Lost, Err: err})
 }
 
-// A group's member gives this prefix and then its process's start as its client id.
-const memberClient = "freshet-"
-
 // superseded reports whether a process that started after this one has our place in the group. So of two with one
 // identity just the older exits, and a request to join that arrives late, from this process or a dead one, stops nobody.
 func (k *conn) superseded() bool {
@@ -63,8 +59,10 @@ func (k *conn) superseded() bool {
 	group := k.Names.Group(k.Component.Name)
 	groups, _ := k.cluster.admin.DescribeGroups(ctx, group) // a rival that is missed now will fence us again
 	for _, m := range groups[group].Members {
-		if started, err := strconv.ParseInt(strings.TrimPrefix(m.ClientID, memberClient), 10, 64); err == nil && instanceOf(m) == k.Instance {
-			return started > k.cluster.started
+		// The claim is the latest joiner's, whereas the broker keeps the first one's client id.
+		var c claim
+		if meta, ok := m.Join.AsConsumer(); ok && instanceOf(m) == k.Instance && json.Unmarshal(meta.UserData, &c) == nil {
+			return c.Started > k.cluster.started
 		}
 	}
 	return false
