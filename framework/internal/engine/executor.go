@@ -140,6 +140,7 @@ func (e *Executor) connect() bool {
 	if err != nil {
 		e.cancel()
 		e.fatal = err
+		e.wakeAt(e.now)
 		return false
 	}
 	e.conn = conn
