@@ -96,7 +96,7 @@ var connectorFeatures = []feature{
 // input returns a file of events, open at its start.
 func input(f format.Stream[event], rows int64) *os.File {
 	out := must(os.Create("input"))
-	w := must(f.NewWriter(out, format.Mark{}))
+	w := must(f.NewWriter(out))
 	for n := range rows {
 		must(0, w.Write(new(eventAt(n))))
 	}

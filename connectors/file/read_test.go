@@ -65,10 +65,10 @@ func numbered(n int) []row {
 
 func encode(f format.Stream[row], rows []row) string {
 	var b strings.Builder
-	w := must(f.NewWriter(&b, format.Mark{}))
+	w := must(f.NewWriter(&b))
 	for i := range rows {
 		if check(w.Write(&rows[i])); i%700 == 699 {
-			must(w.Flush()) // ends a block
+			must(0, w.Flush()) // ends a block
 		}
 	}
 	check(w.Close())

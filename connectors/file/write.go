@@ -56,7 +56,7 @@ func Write[T any](b *topo.Builder, name string, in topo.Grouping[T], dir string,
 	for _, set := range options {
 		set(&o)
 	}
-	_, err := f.NewWriter(io.Discard, format.Mark{})
+	_, err := f.NewWriter(io.Discard)
 	if err = errors.Join(err, o.check()); err != nil {
 		b.Fail(fmt.Errorf("%s: %w", name, err))
 	}
@@ -161,7 +161,7 @@ func (s *sink[T]) begin() (*draft[T], error) {
 	}
 	d := &draft[T]{file: file}
 	s.open[s.folder] = d
-	d.Writer, err = s.format.NewWriter(file, format.Mark{})
+	d.Writer, err = s.format.NewWriter(file)
 	return d, err
 }
 

@@ -36,7 +36,7 @@ type avroFormat[T any] struct {
 }
 
 func (avroFormat[T]) Traits() Traits {
-	return Traits{Extension: ".avro", Split: true, Follow: true, Append: true}
+	return Traits{Extension: ".avro", Split: true, Follow: true}
 }
 
 // codec gives a codec for one goroutine that decodes writerSchema, or if that is "" its own.
@@ -85,11 +85,11 @@ func (f avroFormat[T]) NewReader(src io.Reader, o ReadOptions) (Reader[T], error
 	return &avroReader[T]{source: newSource(src, o.Follow), o: o, at: o.From, format: f}, nil
 }
 
-func (f avroFormat[T]) NewWriter(dst io.Writer, from Mark) (Writer[T], error) {
+func (f avroFormat[T]) NewWriter(dst io.Writer) (Writer[T], error) {
 	codec, err := f.codec("")
 	if err != nil {
 		return nil, err
 	}
-	w := &avroWriter[T]{sink: sink{w: dst, written: from.Size}, codec: codec}
-	return w, w.start(from)
+	w := &avroWriter[T]{sink: sink{w: dst}, codec: codec}
+	return w, w.start()
 }

@@ -122,10 +122,4 @@ func TestAvroDamagedFiles(t *testing.T) {
 	} {
 		ft.Fails(t, ft.Read(t, f, damaged).Fault, want)
 	}
-	w, err := f.NewWriter(new(bytes.Buffer), format.Mark{})
-	ft.Must(t, err)
-	mark, err := w.Flush()
-	ft.Must(t, err)
-	_, err = format.Avro[order]().NewWriter(new(bytes.Buffer), mark)
-	ft.Fails(t, err, "another Avro schema")
 }

@@ -3,11 +3,8 @@ package format
 import (
 	"bytes"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
-	"fmt"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/linkedin/goavro/v2"
@@ -21,7 +18,6 @@ type avroWriter[T any] struct {
 	sink
 	codec *avro.Codec[T]
 	sync  [syncSize]byte
-	state string
 	block []byte
 	rows  int64
 
@@ -30,22 +26,11 @@ type avroWriter[T any] struct {
 	packed bytes.Buffer
 }
 
-func (w *avroWriter[T]) start(from Mark) (err error) {
+func (w *avroWriter[T]) start() (err error) {
 	if w.packer, err = flate.NewWriter(nil, flate.BestSpeed); err != nil {
 		return err
 	}
-	// The whole schema counts, since its fingerprint leaves out the units of times.
-	schema := sha256.Sum256([]byte(w.codec.Schema()))
-	if from.Size > 0 {
-		sync, err := hex.DecodeString(from.State)
-		if err != nil || len(sync) < syncSize || !bytes.Equal(sync[syncSize:], schema[:8]) {
-			return errors.New("the file has another Avro schema, so these rows cannot be added to it")
-		}
-		w.sync, w.state = [syncSize]byte(sync), from.State
-		return nil
-	}
 	_, _ = rand.Read(w.sync[:]) // never fails
-	w.state = fmt.Sprintf("%x%x", w.sync, schema[:8])
 	var header bytes.Buffer
 	_, err = goavro.NewOCFWriter(goavro.OCFConfig{
 		W: &header, Schema: w.codec.Schema(), CompressionName: goavro.CompressionDeflateLabel, SyncMarker: w.sync,
@@ -63,31 +48,27 @@ func (w *avroWriter[T]) Write(v *T) error {
 		return &RowError{Err: err}
 	}
 	if w.block, w.rows = block, w.rows+1; len(block) >= bufferSize || w.rows >= bufferSize {
-		_, err = w.Flush()
-		return err
+		return w.Flush()
 	}
 	return w.err
 }
 
 func (w *avroWriter[T]) Size() int64 { return w.sink.Size() + int64(len(w.block)) }
 
-func (w *avroWriter[T]) Flush() (Mark, error) {
+func (w *avroWriter[T]) Flush() error {
 	if w.rows > 0 {
 		w.packed.Reset()
 		w.packer.Reset(&w.packed)
 		_, err := w.packer.Write(w.block)
 		if err = errors.Join(err, w.packer.Close()); err != nil {
-			return Mark{}, err
+			return err
 		}
 		packed := w.packed.Bytes()
 		w.buf = binary.AppendVarint(binary.AppendVarint(w.buf, w.rows), int64(len(packed)))
 		w.buf = append(append(w.buf, packed...), w.sync[:]...)
 		w.block, w.rows = w.block[:0], 0
 	}
-	return Mark{Size: w.Size(), State: w.state}, w.flush()
+	return w.sink.Flush()
 }
 
-func (w *avroWriter[T]) Close() error {
-	_, err := w.Flush()
-	return err
-}
+func (w *avroWriter[T]) Close() error { return w.Flush() }

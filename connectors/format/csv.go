@@ -23,7 +23,7 @@ type csvFormat[T any] struct {
 }
 
 func (f csvFormat[T]) Traits() Traits {
-	t := Traits{Extension: ".csv", Split: true, Follow: true, Append: true}
+	t := Traits{Extension: ".csv", Split: true, Follow: true}
 	if f.delimiter == '\t' {
 		t.Extension = ".tsv"
 	}
@@ -83,12 +83,12 @@ func (f csvFormat[T]) NewReader(src io.Reader, o ReadOptions) (Reader[T], error)
 	return r, nil
 }
 
-func (f csvFormat[T]) NewWriter(dst io.Writer, from Mark) (Writer[T], error) {
+func (f csvFormat[T]) NewWriter(dst io.Writer) (Writer[T], error) {
 	t, err := f.table(!f.noHeader)
 	if err != nil {
 		return nil, err
 	}
 	t.useDelimiter(cmp.Or(f.delimiter, ','))
-	w := &csvWriter[T]{sink: sink{w: dst, written: from.Size}, table: t}
-	return w, w.start(from)
+	w := &csvWriter[T]{sink: sink{w: dst}, table: t}
+	return w, w.writeHeader()
 }

@@ -27,7 +27,7 @@ type jsonFormat[T any] struct {
 }
 
 func (jsonFormat[T]) Traits() Traits {
-	return Traits{Extension: ".jsonl", Split: true, Follow: true, Append: true}
+	return Traits{Extension: ".jsonl", Split: true, Follow: true}
 }
 
 func (f jsonFormat[T]) layout() (*Layout, error) {
@@ -132,10 +132,10 @@ func refuseDocument(first []byte) error {
 	return nil
 }
 
-func (f jsonFormat[T]) NewWriter(dst io.Writer, from Mark) (Writer[T], error) {
+func (f jsonFormat[T]) NewWriter(dst io.Writer) (Writer[T], error) {
 	encode, err := f.encoder()
 	if err != nil {
 		return nil, err
 	}
-	return newLineWriter(dst, from, encode), nil
+	return newLineWriter(dst, encode), nil
 }

@@ -238,19 +238,3 @@ func (r *lineReader[T]) Read(v *T) error {
 		}
 	}
 }
-
-// lineWriter writes a format that has one row on each line.
-type lineWriter[T any] struct {
-	sink
-	encode func(dst []byte, v *T) ([]byte, error)
-}
-
-func newLineWriter[T any](dst io.Writer, from Mark, encode func([]byte, *T) ([]byte, error)) Writer[T] {
-	return &lineWriter[T]{sink{w: dst, written: from.Size}, encode}
-}
-
-func (w *lineWriter[T]) Write(v *T) error { return w.endLine(w.encode(w.buf, v)) }
-
-func (w *lineWriter[T]) Flush() (Mark, error) { return Mark{Size: w.Size()}, w.flush() }
-
-func (w *lineWriter[T]) Close() error { return w.flush() }

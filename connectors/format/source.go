@@ -108,37 +108,3 @@ func (s *source) skipTo(offset int64) error {
 func errShrunk(offset int64) error {
 	return fmt.Errorf("the file ends before the stored position, byte %d: it has changed", offset)
 }
-
-// sink buffers whole rows on their way out.
-type sink struct {
-	w       io.Writer
-	buf     []byte
-	written int64
-	err     error // sticks, since the file may now end in part of a row
-}
-
-func (s *sink) Size() int64 { return s.written + int64(len(s.buf)) }
-
-func (s *sink) flush() error {
-	if s.err == nil && len(s.buf) > 0 {
-		_, s.err = s.w.Write(s.buf)
-		s.written += int64(len(s.buf))
-	}
-	s.buf = s.buf[:0]
-	return s.err
-}
-
-// endLine takes buf, which is s.buf with one more row, unless encoding that row failed.
-func (s *sink) endLine(buf []byte, err error) error {
-	if err == nil && len(buf)-len(s.buf) > MaxRowBytes {
-		err = errTooLong
-	}
-	if err != nil {
-		return &RowError{Err: err}
-	}
-	s.buf = buf
-	if s.buf = append(s.buf, '\n'); len(s.buf) >= bufferSize {
-		return s.flush()
-	}
-	return s.err
-}

@@ -21,8 +21,8 @@ type Stream[T any] interface {
 	// NewReader reads src, which must be at its first byte even when o asks for a later place: the reader looks at
 	// the header, then seeks if src is an [io.Seeker] and discards bytes if not. Nothing is read before the first Read.
 	NewReader(src io.Reader, o ReadOptions) (Reader[T], error)
-	// NewWriter starts a file if from is the zero Mark. Otherwise it continues one that the caller has cut to from.Size.
-	NewWriter(dst io.Writer, from Mark) (Writer[T], error)
+	// NewWriter starts a file.
+	NewWriter(dst io.Writer) (Writer[T], error)
 	// Traits says what connectors may do with files of this format.
 	Traits() Traits
 }
@@ -32,8 +32,6 @@ type Traits struct {
 	Extension string // usual ending of a file's name, with its dot
 	Split     bool   // readers take ReadOptions.Start and End
 	Follow    bool   // readers take ReadOptions.Follow
-	Append    bool   // a file can be cut back to a Mark and continued
-	Random    bool   // a reader's source must be an io.ReaderAt and an io.Seeker
 }
 
 // ReadOptions choose what a [Reader] reads. The zero value reads everything.
@@ -74,16 +72,10 @@ type Writer[T any] interface {
 	Write(v *T) error
 	// Size is about how long the file would be if it were closed now.
 	Size() int64
-	// Flush hands all rows to the destination. The Mark is of use if the format has Traits.Append.
-	Flush() (Mark, error)
+	// Flush hands all rows to the destination.
+	Flush() error
 	// Close flushes and completes the file.
 	Close() error
-}
-
-// Mark is a place from which writing can go on. A connector stores it whole with its commit.
-type Mark struct {
-	Size  int64  // length of the file
-	State string // what later rows must know of the header
 }
 
 // RowError is one bad row in a stream that is otherwise sound.

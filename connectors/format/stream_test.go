@@ -142,7 +142,7 @@ func TestFailingSourceIsNoEnd(t *testing.T) {
 
 func TestWriterRefusesARowAndGoesOn(t *testing.T) {
 	var out bytes.Buffer
-	w, err := format.Text().NewWriter(&out, format.Mark{})
+	w, err := format.Text().NewWriter(&out)
 	ft.Must(t, err)
 	if _, ok := errors.AsType[*format.RowError](w.Write(new("a\nb"))); !ok {
 		t.Fatal("a line break was let through")

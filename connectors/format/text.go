@@ -16,7 +16,7 @@ func Bytes() Format[[]byte] { return rawFormat{} }
 // a line break in a row that is written to a stream.
 func Text() Format[string] { return textFormat{} }
 
-var textTraits = Traits{Extension: ".txt", Split: true, Follow: true, Append: true}
+var textTraits = Traits{Extension: ".txt", Split: true, Follow: true}
 
 type rawFormat struct{}
 
@@ -37,8 +37,8 @@ func (rawFormat) NewReader(src io.Reader, o ReadOptions) (Reader[[]byte], error)
 	}}, nil
 }
 
-func (rawFormat) NewWriter(dst io.Writer, from Mark) (Writer[[]byte], error) {
-	return newLineWriter(dst, from, appendLine[[]byte]), nil
+func (rawFormat) NewWriter(dst io.Writer) (Writer[[]byte], error) {
+	return newLineWriter(dst, appendLine[[]byte]), nil
 }
 
 type textFormat struct{}
@@ -68,8 +68,8 @@ func (textFormat) NewReader(src io.Reader, o ReadOptions) (Reader[string], error
 	}}, nil
 }
 
-func (textFormat) NewWriter(dst io.Writer, from Mark) (Writer[string], error) {
-	return newLineWriter(dst, from, func(dst []byte, v *string) ([]byte, error) {
+func (textFormat) NewWriter(dst io.Writer) (Writer[string], error) {
+	return newLineWriter(dst, func(dst []byte, v *string) ([]byte, error) {
 		if !utf8.ValidString(*v) {
 			return dst, errNotUTF8
 		}

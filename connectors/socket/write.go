@@ -19,7 +19,7 @@ const writeTimeout = 30 * time.Second
 // Rows are sent before they commit, so a crash may repeat some. Those on their way when a connection breaks may be lost.
 // A server that closes its own half of the connection is taken to have hung up.
 func Write[T any](b *topo.Builder, name string, in topo.Grouping[T], address string, f format.Stream[T]) *topo.Node[topo.Sink[T], topo.None] {
-	_, err := f.NewWriter(io.Discard, format.Mark{})
+	_, err := f.NewWriter(io.Discard)
 	if err == nil && !f.Traits().Follow {
 		err = errors.New("its format cannot be read before it is complete, so it does not suit a socket")
 	}
@@ -65,7 +65,7 @@ func (s *sink[T]) connect(ctx context.Context) error {
 		hangUp()
 	}()
 	s.link = link{conn, ctx}
-	s.writer, err = s.format.NewWriter(s.link, format.Mark{})
+	s.writer, err = s.format.NewWriter(s.link)
 	return err
 }
 
@@ -88,6 +88,5 @@ func (s *sink[T]) flush(context.Context) error {
 		return nil
 	}
 	s.dirty = false
-	_, err := s.writer.Flush()
-	return topo.Temporary(err)
+	return topo.Temporary(s.writer.Flush())
 }

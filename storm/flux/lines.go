@@ -51,8 +51,8 @@ func (l lines[T]) NewReader(src io.Reader, o format.ReadOptions) (format.Reader[
 	return lineReader[T]{reader}, err
 }
 
-func (l lines[T]) NewWriter(dst io.Writer, from format.Mark) (format.Writer[Row], error) {
-	writer, err := l.Format.NewWriter(dst, from)
+func (l lines[T]) NewWriter(dst io.Writer) (format.Writer[Row], error) {
+	writer, err := l.Format.NewWriter(dst)
 	return lineWriter[T]{writer}, err
 }
 

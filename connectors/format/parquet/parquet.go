@@ -19,7 +19,7 @@ func Format[T any](columns ...format.Column) format.Stream[T] { return stream[T]
 type stream[T any] struct{ columns []format.Column }
 
 func (stream[T]) Traits() format.Traits {
-	return format.Traits{Extension: ".parquet", Split: true, Random: true}
+	return format.Traits{Extension: ".parquet", Split: true}
 }
 
 // shape gives the columns of T, which are none for an undeclared Row, and a layout if they are declared.

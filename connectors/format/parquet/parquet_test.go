@@ -48,7 +48,7 @@ func TestConformance(t *testing.T) {
 func TestResumeInALargeRowGroup(t *testing.T) {
 	f, sales := parquet.Format[ft.Sale](), ft.Sales(100_000)
 	var file bytes.Buffer
-	w, err := f.NewWriter(&file, format.Mark{})
+	w, err := f.NewWriter(&file)
 	ft.Must(t, err)
 	for i := range sales {
 		ft.Must(t, w.Write(&sales[i]))
@@ -131,14 +131,14 @@ func TestBadInput(t *testing.T) {
 
 func TestWriterRefuses(t *testing.T) {
 	type tree struct{ Children []tree }
-	_, err := parquet.Format[tree]().NewWriter(io.Discard, format.Mark{})
+	_, err := parquet.Format[tree]().NewWriter(io.Discard)
 	ft.Fails(t, err, "contains itself")
-	_, err = parquet.Format[struct{ V *any }]().NewWriter(io.Discard, format.Mark{})
+	_, err = parquet.Format[struct{ V *any }]().NewWriter(io.Discard)
 	ft.Fails(t, err, "cannot be stored")
 
 	var file bytes.Buffer
 	f := parquet.Format[ft.Sale]()
-	w, err := f.NewWriter(&file, format.Mark{})
+	w, err := f.NewWriter(&file)
 	ft.Must(t, err)
 	ft.Fails(t, w.Write(&ft.Sale{ID: 1, Item: "\xff"}), "not UTF-8")
 	ft.Must(t, errors.Join(w.Write(&ft.Sale{ID: 2}), w.Close()))

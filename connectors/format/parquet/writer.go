@@ -17,10 +17,7 @@ const (
 	groupBytes = 32 << 20 // of values in a row group, which is held in memory until it is full
 )
 
-func (s stream[T]) NewWriter(dst io.Writer, from format.Mark) (format.Writer[T], error) {
-	if from != (format.Mark{}) {
-		return nil, errors.New("a Parquet file cannot be continued")
-	}
+func (s stream[T]) NewWriter(dst io.Writer) (format.Writer[T], error) {
 	columns, layout, err := s.shape()
 	if err != nil {
 		return nil, err
@@ -110,10 +107,7 @@ func (w *writer[T]) handOver(endGroup bool) error {
 func (w *writer[T]) Size() int64 { return w.size + int64(w.bytes) }
 
 // Flush ends a row group. The file is still unreadable without the footer that Close writes.
-func (w *writer[T]) Flush() (format.Mark, error) {
-	err := w.handOver(true)
-	return format.Mark{Size: w.size}, err
-}
+func (w *writer[T]) Flush() error { return w.handOver(true) }
 
 func (w *writer[T]) Close() error {
 	if err := w.handOver(false); err != nil {

@@ -145,12 +145,11 @@ func Clean[T any](t testing.TB, f format.Stream[T], file string) []T {
 func Write[T any](t testing.TB, f format.Stream[T], rows ...T) string {
 	t.Helper()
 	var file bytes.Buffer
-	w, err := f.NewWriter(&file, format.Mark{})
+	w, err := f.NewWriter(&file)
 	Must(t, err)
 	for i := range rows {
 		if Must(t, w.Write(&rows[i])); i%7 == 6 {
-			_, err := w.Flush()
-			Must(t, err)
+			Must(t, w.Flush())
 		}
 	}
 	Must(t, w.Close())
@@ -163,20 +162,6 @@ func Conform[T any](t *testing.T, f format.Stream[T], rows []T) {
 	Equal(t, Clean(t, f, file), rows)
 	Equal(t, Clean(t, f, Write(t, f)), nil)
 	SameEveryWay(t, f, file)
-	if !f.Traits().Append {
-		return
-	}
-	var out bytes.Buffer
-	var mark format.Mark
-	for i := range rows { // each row is committed by a writer that then crashes with one more row
-		out.Truncate(int(mark.Size))
-		w, err := f.NewWriter(&out, mark)
-		Must(t, err)
-		Must(t, w.Write(&rows[i]))
-		mark, err = w.Flush()
-		Must(t, errors.Join(err, w.Write(&rows[0]), w.Close()))
-	}
-	Equal(t, Clean(t, f, out.String()[:mark.Size]), rows)
 }
 
 // SameEveryWay checks that resuming, splitting and following all give what one plain read gives.
@@ -184,7 +169,7 @@ func SameEveryWay[T any](t *testing.T, f format.Stream[T], file string) {
 	t.Helper()
 	want := Read(t, f, file)
 	Must(t, want.Fault)
-	for _, seekable := range []bool{true, f.Traits().Random} {
+	for _, seekable := range []bool{true, !f.Traits().Follow} { // a pipe suits only what can be followed
 		for _, parts := range []int{1, 2, 5, 31} {
 			var got Result[T]
 			for part := range parts {
@@ -244,7 +229,7 @@ func Bench[T any](b *testing.B, f format.Stream[T], rows []T) {
 	write := func(b *testing.B, n int, sample func(int)) {
 		file, err := os.Create(path)
 		Must(b, err)
-		w, err := f.NewWriter(file, format.Mark{})
+		w, err := f.NewWriter(file)
 		Must(b, err)
 		for i := range n {
 			if err := w.Write(&rows[i%len(rows)]); err != nil {
