@@ -40,8 +40,8 @@ func StartLocal(ctx context.Context, config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{session: s, local: &library{secrets: s.options.Secrets}}
-	server := host.NewServer(s.cluster, c.local, s.options)
-	if err := s.startSidecars(ctx, func() ([]*host.Host, error) { return server.Hosts(), nil }); err != nil {
+	server, err := s.newServer(c.local)
+	if err != nil {
 		s.close()
 		return nil, err
 	}

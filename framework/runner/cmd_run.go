@@ -77,19 +77,6 @@ func (c *cli) addLoaders(cmd *cobra.Command) {
 	}
 }
 
-// runsTasks gives cmd a runner's settings and sidecars.
-func (c *cli) runsTasks(cmd *cobra.Command, run func(ctx context.Context, config Config, args []string) error) {
-	c.addRunner(cmd.Flags())
-	var starts []func(context.Context, *process) (func(), error)
-	for _, add := range sidecars {
-		starts = append(starts, add(cmd.Flags()))
-	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c.sidecars = starts
-		return run(cmd.Context(), c.Config, args)
-	}
-}
-
 const againUsage = "run a job that has finished once more, from the beginning"
 
 func (c *cli) runCommand() *cobra.Command {
@@ -97,15 +84,16 @@ func (c *cli) runCommand() *cobra.Command {
 		"It runs until it finishes or is killed, or this process is stopped.", 1, 1,
 		"run wordcount --set input=book.txt", "run wordcount --brokers localhost:9092")
 	var as string
-	c.runsTasks(cmd, func(ctx context.Context, config Config, args []string) error {
+	c.addRunner(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		chosen, err := c.choose(args[0], c.keeper().Expand)
 		if err != nil {
 			return err
 		}
 		named := *chosen.Topology
 		named.Name = cmp.Or(as, named.Name)
-		return Run(ctx, config, &named)
-	})
+		return Run(cmd.Context(), c.Config, &named)
+	}
 	cmd.Flags().BoolVar(&c.Again, "again", false, againUsage)
 	cmd.Flags().StringVar(&as, "as", "", "run it under another `name`, with state of its own")
 	c.takesTopology(cmd)
@@ -116,7 +104,8 @@ func (c *cli) runCommand() *cobra.Command {
 func (c *cli) serveCommand() *cobra.Command {
 	cmd := c.command("serve", "Wait for topologies to be submitted, and run a share of each",
 		"Start as many as you like with the same brokers and prefix. There is no master.", 0, 0, "serve --brokers localhost:9092")
-	c.runsTasks(cmd, func(ctx context.Context, config Config, _ []string) error { return c.Serve(ctx, config) })
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.Serve(cmd.Context(), c.Config) }
+	c.addRunner(cmd.Flags())
 	c.addLoaders(cmd)
 	c.learn(cmd.Flags())
 	return cmd

@@ -56,7 +56,6 @@ type Config struct {
 	// What the command line adds.
 	ambient  *ambient
 	secrets  *secret.Keeper
-	sidecars []func(context.Context, *process) (stop func(), err error)
 	terminal *terminal
 }
 
@@ -82,7 +81,7 @@ func Run(ctx context.Context, config Config, topology *topo.Topology) (err error
 	}
 	defer s.close()
 	var running atomic.Pointer[host.Host]
-	if err := s.startSidecars(ctx, func() ([]*host.Host, error) {
+	if err := s.startWeb(func() ([]*host.Host, error) {
 		if h := running.Load(); h != nil {
 			return []*host.Host{h}, nil
 		}

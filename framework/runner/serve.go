@@ -25,11 +25,17 @@ func (p Program) Serve(ctx context.Context, config Config) error {
 	if s.options.Embedded {
 		s.options.Log.Info("submit topologies to the embedded broker", "brokers", s.config.Brokers[0])
 	}
-	server := host.NewServer(s.cluster, &library{Program: p, secrets: s.options.Secrets}, s.options)
-	if err := s.startSidecars(ctx, func() ([]*host.Host, error) { return server.Hosts(), nil }); err != nil {
+	server, err := s.newServer(&library{Program: p, secrets: s.options.Secrets})
+	if err != nil {
 		return err
 	}
 	return s.options.Secrets.RedactError(unlessStopped(ctx, server.Run(ctx)))
+}
+
+// newServer returns a serving runner that has yet to run, and starts its page.
+func (s *session) newServer(l *library) (*host.Server, error) {
+	server := host.NewServer(s.cluster, l, s.options)
+	return server, s.startWeb(func() ([]*host.Host, error) { return server.Hosts(), nil })
 }
 
 // A library builds submitted topologies from a program's code.

@@ -79,31 +79,3 @@ func (s *session) close() {
 		closer()
 	}
 }
-
-// startSidecars gives them hosts, which returns the topologies that run here, or why the runner is not ready.
-func (s *session) startSidecars(ctx context.Context, hosts func() ([]*host.Host, error)) error {
-	p := &process{ID: s.options.Runner, API: s.client, Log: s.options.Log, Embedded: s.options.Embedded, Serving: s.serving, Secret: s.options.Secrets.Whole}
-	p.Topologies = func() (names []string) {
-		running, _ := hosts()
-		for _, h := range running {
-			names = append(names, h.Names().Topology)
-		}
-		slices.Sort(names)
-		return names
-	}
-	p.Ready = func() error {
-		running, err := hosts()
-		for _, h := range running {
-			err = errors.Join(err, h.Ready())
-		}
-		return err
-	}
-	for _, start := range append(s.config.sidecars, s.config.Web.start) {
-		stop, err := start(ctx, p)
-		if err != nil {
-			return err
-		}
-		s.closers = append(s.closers, stop)
-	}
-	return nil
-}

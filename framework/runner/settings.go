@@ -45,6 +45,7 @@ func (s *settings) addRunner(flags *pflag.FlagSet) {
 	flags.IntVar(&s.Standbys, "standbys", 0, "how many other runners keep a copy of each task's state, ready to take it over")
 	flags.StringVar(&s.Compression, "compression", "", "none, snappy, lz4, zstd or gzip (default snappy)")
 	flags.IntVar(&s.Executors, "executors", 0, "executors in this runner for each component that does not say (default: by the number of cores)")
+	s.Web.addFlags(flags)
 }
 
 func (s *settings) addTopology(flags *pflag.FlagSet) {

@@ -1,12 +1,13 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/pflag"
 
+	"github.com/freshet-stream/freshet/framework/internal/host"
 	"github.com/freshet-stream/freshet/framework/internal/web"
 )
 
@@ -22,32 +23,45 @@ type Web struct {
 
 const webOff = "off"
 
-func init() {
-	sidecars = append(sidecars, func(flags *pflag.FlagSet) func(context.Context, *process) (func(), error) {
-		w := new(Web)
-		flags.StringVar(&w.Address, "http", web.Auto, fmt.Sprintf("the `address` of the web page, metrics and health checks: host:port, %s, or %s for a free loopback port from %d up",
-			webOff, web.Auto, web.DefaultPort))
-		flags.StringVar(&w.Token, "http-token", "", "the `token` that the page and its API ask for, best as {secret:NAME}; beyond loopback they need one")
-		flags.BoolVar(&w.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")
-		return w.start
-	})
+func (w *Web) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&w.Address, "http", web.Auto, fmt.Sprintf("the `address` of the web page, metrics and health checks: host:port, %s, or %s for a free loopback port from %d up",
+		webOff, web.Auto, web.DefaultPort))
+	flags.StringVar(&w.Token, "http-token", "", "the `token` that the page and its API ask for, best as {secret:NAME}; beyond loopback they need one")
+	flags.BoolVar(&w.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")
 }
 
-func (w *Web) start(_ context.Context, p *process) (stop func(), err error) {
+// startWeb serves until the session closes. hosts returns the topologies that run here, or why the runner is not ready.
+func (s *session) startWeb(hosts func() ([]*host.Host, error)) error {
+	w := s.config.Web
 	if w.Address == "" || w.Address == webOff {
-		return func() {}, nil
+		return nil
 	}
-	token, err := p.Secret(w.Token)
+	token, err := s.options.Secrets.Whole(w.Token)
 	if err == nil && token == "" && w.Token != "" {
 		err = errors.New("its secret is empty")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the HTTP token: %w", err)
+		return fmt.Errorf("the HTTP token: %w", err)
+	}
+	here := func() (names []string) {
+		running, _ := hosts()
+		for _, h := range running {
+			names = append(names, h.Names().Topology)
+		}
+		slices.Sort(names)
+		return names
+	}
+	ready := func() error {
+		running, err := hosts()
+		for _, h := range running {
+			err = errors.Join(err, h.Ready())
+		}
+		return err
 	}
 	server, err := web.Start(web.Options{Address: w.Address, Token: token, Pprof: w.Pprof,
-		API: p.API, Runner: p.ID, Serving: p.Serving, Here: p.Topologies, Ready: p.Ready, Log: p.Log})
-	if err != nil {
-		return nil, err
+		API: s.client, Runner: s.options.Runner, Serving: s.serving, Here: here, Ready: ready, Log: s.options.Log})
+	if err == nil {
+		s.closers = append(s.closers, server.Close)
 	}
-	return server.Close, nil
+	return err
 }
