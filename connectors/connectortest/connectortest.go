@@ -5,6 +5,7 @@ package connectortest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,7 +77,7 @@ func (t tally) judge(g Guarantee) error {
 	if faults == nil {
 		return nil
 	}
-	return fmt.Errorf("%s", strings.Join(faults, "; "))
+	return errors.New(strings.Join(faults, "; "))
 }
 
 // A trial is one run of a connector on a fresh outside system.

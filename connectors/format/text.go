@@ -78,7 +78,7 @@ func (textFormat) NewWriter(dst io.Writer) (Writer[string], error) {
 }
 
 func appendLine[T string | []byte](dst []byte, v *T) ([]byte, error) {
-	out := append(dst, *v...) //nolint:gocritic // dst is kept for the error
+	out := append(dst, *v...) // dst is kept for the error
 	if line := out[len(dst):]; bytes.IndexByte(line, '\n') >= 0 || bytes.IndexByte(line, '\r') >= 0 {
 		return dst, errors.New("the text has a line break, so it would be read as two rows; use CSV or JSON")
 	}

@@ -54,7 +54,7 @@ func ReadRows[T any](b *topo.Builder, name string, on Listener, f format.Stream[
 		reader, err := f.NewReader(bytes.NewReader(body), format.ReadOptions{})
 		for err == nil && len(rows) <= maxRows {
 			var row T
-			if err = reader.Read(&row); err == io.EOF { //nolint:errorlint // a wrapped one is a body that is cut short
+			if err = reader.Read(&row); err == io.EOF { // a wrapped one is a body that is cut short
 				return rows, nil
 			}
 			rows = append(rows, row)

@@ -57,16 +57,6 @@ func (c *cli) planCommand() *cobra.Command {
 	return c.addJSON(cmd)
 }
 
-func reads(c *plan.Component) []string {
-	switch {
-	case c.Reads == nil:
-		return nil
-	case c.Reads.Pattern == "":
-		return c.Reads.Names
-	}
-	return append(slices.Clone(c.Reads.Names), c.Reads.Pattern)
-}
-
 func edgeLabel(e *plan.Edge) string {
 	label := string(e.Grouping)
 	if e.Stream != topo.DefaultStream {
@@ -81,7 +71,7 @@ func edgeLabel(e *plan.Edge) string {
 func (c *cli) printPlan(n *ops.Needs) {
 	var components, edges, topics, groups, acls [][]any
 	for _, component := range n.Components {
-		components = append(components, []any{component.Name, component.Kind, component.Tasks, component.Chained, reads(component), component.Writes})
+		components = append(components, []any{component.Name, component.Kind, component.Tasks, component.Chained, ops.Reads(component), component.Writes})
 	}
 	for _, e := range n.Edges {
 		edges = append(edges, []any{e.Name, e.From, e.To, edgeLabel(e), e.Key})
@@ -122,7 +112,7 @@ func draw(p *plan.Plan, node func(id, label string, topic bool), arrow func(from
 	}
 	for _, c := range p.Components {
 		self := id(c.Name, fmt.Sprintf("%s ×%d", strings.Join(append([]string{c.Name}, c.Chained...), " + "), c.Tasks), false)
-		for _, topic := range reads(c) {
+		for _, topic := range ops.Reads(c) {
 			arrow(id("topic "+topic, topic, true), self, "")
 		}
 		for _, topic := range c.Writes {

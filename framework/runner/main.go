@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/ops"
 	"github.com/freshet-stream/freshet/framework/internal/suggest"
 	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/internal/printable"
 )
 
 // Main is the whole command line for a program's topologies. It does not return.
@@ -60,7 +61,7 @@ func (p Program) execute(ctx context.Context, args []string, stdin io.Reader, st
 	case errors.Is(err, errUnwell):
 		return 2
 	}
-	_, _ = fmt.Fprintln(stderr, "error:", printable(c.keeper().Redact(err.Error()))) // there is nowhere else to say it
+	_, _ = fmt.Fprintln(stderr, "error:", printable.Lines(c.keeper().Redact(err.Error()))) // there is nowhere else to say it
 	return 1
 }
 
@@ -161,7 +162,7 @@ func (c *cli) completeStored(cmd *cobra.Command, args []string, _ string) (names
 		defer s.close()
 		names = stored(cmd, s.client, args)
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return name != printable(name) }), cobra.ShellCompDirectiveNoFileComp
+	return slices.DeleteFunc(names, func(name string) bool { return name != printable.Lines(name) }), cobra.ShellCompDirectiveNoFileComp
 }
 
 func stored(cmd *cobra.Command, client *ops.Client, args []string) (names []string) {

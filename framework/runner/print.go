@@ -8,28 +8,12 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/freshet-stream/freshet/framework/internal/ops"
+	"github.com/freshet-stream/freshet/internal/printable"
 )
-
-// steers reports whether a terminal would act on a character, or reorder the text around it.
-func steers(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
-
-// printable keeps users' text from steering the terminal. Its escapes are also JSON's.
-func printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if steers(r) && r != '\n' && r != '\t' {
-			fmt.Fprintf(&b, `\u%04x`, r)
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
 
 // oneLine keeps users' text from passing for a line or a column of ours.
 var oneLine = strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace
@@ -41,7 +25,7 @@ type printer struct {
 }
 
 func (p *printer) line(format string, args ...any) {
-	_, err := fmt.Fprintln(p.to, printable(fmt.Sprintf(format, args...)))
+	_, err := fmt.Fprintln(p.to, printable.Lines(fmt.Sprintf(format, args...)))
 	p.err = cmp.Or(p.err, err)
 }
 
@@ -65,7 +49,7 @@ func (p *printer) table(heading string, rows [][]any) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, v := range row {
-			cells[i] = cmp.Or(printable(oneLine(cell(v))), "-")
+			cells[i] = cmp.Or(printable.Lines(oneLine(cell(v))), "-")
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}

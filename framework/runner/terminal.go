@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/freshet-stream/freshet/framework/internal/ops"
+	"github.com/freshet-stream/freshet/internal/printable"
 )
 
 // A terminal is standard error, shared between the log and one progress bar.
@@ -75,7 +76,7 @@ func (t *terminal) draw(share float64, format string, args ...any) {
 		t.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(t.to), progressbar.OptionSetWidth(20), progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionShowDescriptionAtLineEnd())
 	}
-	t.bar.Describe(printable(fmt.Sprintf(format, args...)))
+	t.bar.Describe(printable.Lines(fmt.Sprintf(format, args...)))
 	_ = t.bar.Set(min(int(max(share, 0)*steps), steps-1)) // a full bar would never be drawn again
 }
 

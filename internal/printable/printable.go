@@ -3,6 +3,7 @@ package printable
 
 import (
 	"fmt"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -30,4 +31,13 @@ func Append(dst, text []byte) []byte {
 		i += size
 	}
 	return append(dst, text[plain:]...)
+}
+
+// Lines is Append for text whose line breaks stay. Bytes that are not UTF-8 become U+FFFD, which JSON allows too.
+func Lines(text string) string {
+	lines := strings.Split(strings.ToValidUTF8(text, "\ufffd"), "\n")
+	for i, line := range lines {
+		lines[i] = string(Append(nil, []byte(line)))
+	}
+	return strings.Join(lines, "\n")
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/freshet-stream/freshet/framework/internal/host"
 	"github.com/freshet-stream/freshet/framework/internal/log"
@@ -72,12 +73,7 @@ func (f *facts) diagnose(v *View) {
 	slices.SortStableFunc(v.Findings, func(a, b Finding) int { return slices.Index(order, a.Severity) - slices.Index(order, b.Severity) })
 }
 
-func count[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(int64(n)) + " " + noun
-}
+func count[N int | int64](n N, noun string) string { return english.Plural(int(n), noun, "") }
 
 func (d diagnosis) since(t time.Time) time.Duration { return max(d.now.Sub(t), 0).Round(time.Second) }
 

@@ -121,13 +121,19 @@ func eventTime(millis int64) time.Time {
 	return time.Time{}
 }
 
-func (f *facts) component(c *plan.Component, statuses []engine.Status) Component {
-	out := Component{Name: c.Name, Kind: string(c.Kind), Chained: c.Chained, Writes: c.Writes}
-	if c.Reads != nil {
-		if out.Reads = slices.Clone(c.Reads.Names); c.Reads.Pattern != "" {
-			out.Reads = append(out.Reads, c.Reads.Pattern)
-		}
+// Reads lists the topics that a component reads, and then its pattern.
+func Reads(c *plan.Component) []string {
+	switch {
+	case c.Reads == nil:
+		return nil
+	case c.Reads.Pattern == "":
+		return c.Reads.Names
 	}
+	return append(slices.Clone(c.Reads.Names), c.Reads.Pattern)
+}
+
+func (f *facts) component(c *plan.Component, statuses []engine.Status) Component {
+	out := Component{Name: c.Name, Kind: string(c.Kind), Chained: c.Chained, Reads: Reads(c), Writes: c.Writes}
 	busiest, working, slowest, furthest, latest := int64(0), 0, int64(frame.MaxTime), int64(frame.MinTime), int64(frame.MinTime)
 	for _, s := range statuses {
 		t := f.task(c, s)

@@ -110,9 +110,6 @@ func (m *Mistakes) Has(at Place) bool {
 	return slices.ContainsFunc(m.found, func(other mistake) bool { return other.Place == at })
 }
 
-// Clone returns a collection that starts with the same mistakes.
-func (m *Mistakes) Clone() *Mistakes { return &Mistakes{slices.Clone(m.found), m.count} }
-
 // Err lists the mistakes in the order of their places, one a line. It is nil if there are none.
 func (m *Mistakes) Err() error {
 	if m.count == 0 {
