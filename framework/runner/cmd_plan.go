@@ -1,12 +1,9 @@
 package runner
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +12,6 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/ops"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
-	"github.com/freshet-stream/freshet/framework/internal/scaffold"
 	"github.com/freshet-stream/freshet/framework/internal/secret"
 	"github.com/freshet-stream/freshet/framework/topo"
 )
@@ -152,43 +148,4 @@ func (c *cli) printDOT(n *ops.Needs) {
 		c.out.line("  %s [label=%q, shape=%s]", id, label, shape)
 	}, func(from, to, label string) { c.out.line("  %s -> %s [label=%q]", from, to, label) })
 	c.out.line("}")
-}
-
-func (c *cli) versionCommand() *cobra.Command {
-	cmd := c.command("version", "Print the versions of this program, Freshet and Go", "", 0, 0, "version --json")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		info, _ := debug.ReadBuildInfo()
-		info = cmp.Or(info, new(debug.BuildInfo))
-		v := struct {
-			Program string `json:"program"`
-			Version string `json:"version"`
-			Freshet string `json:"freshet"`
-			Go      string `json:"go"`
-		}{info.Path, cmp.Or(info.Main.Version, "(devel)"), "(devel)", runtime.Version()}
-		for _, m := range append(info.Deps, &info.Main) {
-			if m.Path == scaffold.Module {
-				v.Freshet = cmp.Or(cmp.Or(m.Replace, m).Version, v.Freshet)
-			}
-		}
-		c.show(v, func() { c.out.line("%s %s\nFreshet %s\n%s", v.Program, v.Version, v.Freshet, v.Go) })
-		return nil
-	}
-	return c.addJSON(cmd)
-}
-
-func (c *cli) newCommand() *cobra.Command {
-	cmd := c.command("new DIR", "Write a Go module with a topology, a test and a Dockerfile",
-		"The module gets a copy of Freshet's source, so it builds anywhere. The topology is named after the folder.", 1, 1,
-		"new orders", "new orders --module example.com/shop/orders --source ~/src/freshet")
-	module := cmd.Flags().String("module", "", "the module's `path` (default: the folder's name)")
-	source := cmd.Flags().String("source", "", "a `folder` of Freshet's source (default: the one that this program was built from)")
-	cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		made, err := scaffold.Write(args[0], *module, *source)
-		if err == nil {
-			c.show(made, func() { c.out.line("Wrote %s. In that folder:\n  go test .\n  go run . run %s", made.Dir, made.Name) })
-		}
-		return err
-	}
-	return c.addJSON(cmd)
 }
