@@ -68,7 +68,7 @@ func encode(f format.Stream[row], rows []row) string {
 	w := must(f.NewWriter(&b))
 	for i := range rows {
 		if check(w.Write(&rows[i])); i%700 == 699 {
-			must(0, w.Flush()) // ends a block
+			check(w.Flush()) // ends a block
 		}
 	}
 	check(w.Close())
