@@ -25,7 +25,7 @@ type database struct {
 	name, dir string
 	db        *pebble.DB
 	options   *pebble.Options
-	corrupt   atomic.Pointer[error] // found in the background
+	broken    atomic.Pointer[error] // by a fault that no caller was told of
 
 	// Iterators are kept because they are dear to make, and replaced because they hold on to old files.
 	getter, walker *pebble.Iterator
@@ -33,7 +33,7 @@ type database struct {
 }
 
 const (
-	// reserve is the space that is left free, for compactions and because Pebble cannot go on after some failed writes.
+	// reserve is the space that is left free, for compactions and because a manifest that cannot be written costs the whole copy.
 	reserve      = 256 << 20
 	readsPerView = 1 << 14
 )
@@ -43,11 +43,11 @@ func (d *database) open(cache *pebble.Cache) (err error) {
 	if err := d.shelf.FS.MkdirAll(d.dir, 0o700); err != nil {
 		return err
 	}
-	d.options = &pebble.Options{FS: d.shelf.FS, Cache: cache, Logger: logger{}, FormatMajorVersion: pebble.FormatTableFormatV6,
+	d.options = &pebble.Options{FS: shield{d.shelf.FS, &d.broken}, Cache: cache, Logger: logger{}, FormatMajorVersion: pebble.FormatTableFormatV6,
 		DisableWAL: true, MemTableSize: 256 << 10, MaxOpenFiles: 256, L0CompactionThreshold: 8, L0StopWritesThreshold: 1000,
 		LBaseMaxBytes: 128 << 20,
 		EventListener: &pebble.EventListener{
-			DataCorruption: func(info pebble.DataCorruptionInfo) { d.corrupt.Store(&info.Details) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) { d.broken.Store(&info.Details) },
 			BackgroundError: func(err error) {
 				d.shelf.log.Warn("a local copy of state cannot be compacted", "folder", d.dir, "error", err)
 				time.Sleep(100 * time.Millisecond) // Pebble tries again at once
@@ -65,7 +65,7 @@ type logger struct{}
 func (logger) Infof(string, ...any)  {}
 func (logger) Errorf(string, ...any) {} // errors also reach the caller or the event listener
 
-// Fatalf must not return.
+// Fatalf must not return. Behind the shield, only a bug in Pebble leads here.
 func (logger) Fatalf(format string, args ...any) { panic(fmt.Errorf(format, args...)) }
 
 // guard makes an error of Pebble's panic over a damaged file, and tells a full disk from a broken one.
@@ -127,8 +127,8 @@ func (d *database) Walk(lower, upper []byte, reverse bool, see func(key, value [
 
 func (d *database) Write(remove [][2][]byte, entries iter.Seq2[[]byte, []byte]) (err error) {
 	defer d.guard(&err)
-	if corrupt := d.corrupt.Load(); corrupt != nil {
-		return *corrupt
+	if err := d.fault(); err != nil {
+		return err
 	}
 	if usage, err := d.shelf.FS.GetDiskUsage(d.dir); err == nil && usage.AvailBytes < reserve {
 		return fmt.Errorf("%w: %s has %d MB free, and needs %d", store.ErrFull, d.shelf.dir, usage.AvailBytes>>20, reserve>>20)
@@ -155,7 +155,15 @@ func (d *database) Write(remove [][2][]byte, entries iter.Seq2[[]byte, []byte]) 
 	if err = errors.Join(err, w.Close()); err != nil {
 		return err
 	}
-	return d.db.Ingest(context.Background(), []string{path})
+	return errors.Join(d.db.Ingest(context.Background(), []string{path}), d.fault())
+}
+
+// fault hides its cause from errors.Is, since the database stays broken when a full disk has room again.
+func (d *database) fault() error {
+	if broken := d.broken.Load(); broken != nil {
+		return errors.New((*broken).Error())
+	}
+	return nil
 }
 
 func (d *database) Close() {

@@ -6,9 +6,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/internal/disk"
@@ -175,6 +178,33 @@ func TestAFullDiskKeepsWhatItHas(t *testing.T) {
 	}
 	shelf.FS = roomy
 	expectKeys(t, j.restore(t, home), 1001)
+}
+
+// The disk refuses every write from the nth on, for each n. Pebble would end the process for some of them.
+func TestAWriteMayFailAtAnyPoint(t *testing.T) {
+	j := new(changelog)
+	fill(t, j, store.New(1<<20), 4, 10)
+	for n, failed := int64(0), true; failed; n++ {
+		shelf := pebbleShelf(t)
+		sound, home := shelf.FS, homeOn(shelf, 1)
+		var writes atomic.Int64
+		shelf.FS = errorfs.Wrap(sound, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose && writes.Add(1) > n {
+				return syscall.ENOSPC
+			}
+			return nil
+		}))
+		for _, until := range []int64{2, j.end()} { // the second copy opens what the first has left
+			c := store.NewCopy(home)
+			_, err := j.read(c, until)
+			if c.CloseAfter(err); err != nil && !errors.Is(err, store.ErrDisk) {
+				t.Fatalf("after %d writes: %v", n, err)
+			}
+		}
+		failed, shelf.FS = writes.Load() > n, sound
+		whole := *j
+		expectKeys(t, whole.restore(t, home), 40)
+	}
 }
 
 func TestValuesOnDiskFollowAChangeOfType(t *testing.T) {
