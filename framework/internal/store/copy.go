@@ -29,14 +29,17 @@ type catalog struct {
 	Start    int64 // where the log began when it was first read; -1 if that is not known
 	Position int64 // of the first record of the last commit taken; -1 before the first
 	From     int64
-	LogSize  int // bytes since From, roughly
-	Latest   []byte
-	Parts    map[string]*part
-	LastID   uint32
+	LogSize  int // bytes since From
+	// SweepFrom is an offset from before the unfinished sweep, or -1 if there is none. SweepSize is the bytes since.
+	SweepFrom int64
+	SweepSize int
+	Latest    []byte
+	Parts     map[string]*part
+	LastID    uint32
 }
 
 func newCatalog() catalog {
-	return catalog{Version: diskVersion, Start: -1, Position: -1, Parts: map[string]*part{}}
+	return catalog{Version: diskVersion, Start: -1, Position: -1, SweepFrom: -1, Parts: map[string]*part{}}
 }
 
 // NewCopy returns the copy that is on the home's disk, or else an empty one.
@@ -128,15 +131,16 @@ func (c *Copy) take(commit []byte) error {
 	if err := c.takeGroups(in.data, c.whole()); err != nil {
 		return err
 	}
-	// The trim that follows a sweep leaves about a third of the log at its largest.
-	if from != c.From && c.whole() {
-		c.LogSize /= 3
-	}
-	for _, p := range c.Parts {
-		p.sweptFrom(from)
+	c.LogSize, c.SweepSize, c.tail = c.LogSize+len(commit), c.SweepSize+len(commit), c.tail+len(commit)
+	if from != c.From { // a sweep has finished
+		if c.SweepFrom >= 0 {
+			c.LogSize, c.SweepFrom = c.SweepSize, -1
+		}
+		for _, p := range c.Parts {
+			p.sweptFrom(from)
+		}
 	}
 	c.From, c.Latest = from, append([]byte{}, checkpoint...)
-	c.LogSize, c.tail = c.LogSize+len(commit), c.tail+len(commit)
 	return nil
 }
 
@@ -164,8 +168,19 @@ func (c *Copy) takeGroups(groups []byte, skipSweeps bool) error {
 		if index != p.Current {
 			p.Current, p.Since = index, max(c.Position, 0)
 		}
-		if p.Live = int(head >> 1); head&1 == 0 || !skipSweeps || p.mixed() {
+		p.Live = int(head >> 2)
+		role := int(head & 3)
+		if role == ofChanges || !skipSweeps || p.mixed() {
 			if err := p.replay(index, entries, c.disk != nil); err != nil {
+				return err
+			}
+		}
+		if role != ofChanges && c.SweepFrom < 0 {
+			c.SweepFrom, c.SweepSize = max(c.Position, c.From), 0
+		}
+		// A copy that is not whole is reading a sweep that has finished.
+		if role != ofChanges && skipSweeps {
+			if err := p.noteSweep(entries, role == ofSortedSweep, c.disk == nil); err != nil {
 				return err
 			}
 		}
@@ -192,6 +207,7 @@ func (c *Copy) Finish(floor int) (*Store, error) {
 	}
 	s := New(floor)
 	s.home, s.journal, s.from, s.size, c.partial = c.home, c.journal, c.From, c.LogSize, nil
+	s.cutShort, s.sweepFrom, s.sweepSize = c.SweepFrom > c.From, c.SweepFrom, c.SweepSize
 	for name, p := range c.Parts {
 		s.stored[name] = p
 	}

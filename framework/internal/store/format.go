@@ -11,12 +11,12 @@ import (
 // A commit is one byte string, cut into records by Pieces:
 //
 //	commit = from:u64 checkpoint:bytes group*
-//	group  = name:bytes kind:bytes fingerprint:u64 schema:bytes uvarint(live<<1 | sweep) size:u32 entry*
+//	group  = name:bytes kind:bytes fingerprint:u64 schema:bytes uvarint(live<<2 | role) size:u32 entry*
 //	entry  = uvarint(len(key)<<1 | deleted) key [value:bytes]
 //	bytes  = uvarint(len) data
 //
 // The schema is empty where the log already has it. A group with no kind drops its table. live is the table's number of
-// entries after the commit, and a sweep group holds nothing that a whole copy does not have already.
+// entries after the commit.
 const (
 	// Version is the first byte of each changelog record's key. The second is one of the three below.
 	Version = 1
@@ -26,6 +26,13 @@ const (
 	pieceBarrier = 'b'
 
 	pieceSize = 120 << 10
+)
+
+// A group's role. A sweep holds nothing that a whole copy does not have already.
+const (
+	ofChanges = iota
+	ofSweep
+	ofSortedSweep // which has rewritten every entry up to its last key
 )
 
 // BarrierKey is the key of the record with which a new owner ends the log that it must restore.
@@ -52,16 +59,13 @@ func appendKey(dst, key []byte, deleted uint64) []byte {
 }
 
 // appendHeader starts a group, whose size is left at zero.
-func appendHeader(dst []byte, info *tableInfo, live int, sweep bool) []byte {
+func appendHeader(dst []byte, info *tableInfo, live, role int) []byte {
 	dst = binary.LittleEndian.AppendUint64(appendBytes(appendBytes(dst, info.name), info.kind), info.fingerprint)
-	schema, head := info.schema, uint64(live)<<1
+	schema := info.schema
 	if info.declared {
 		schema = ""
 	}
-	if sweep {
-		head |= 1
-	}
-	return append(binary.AppendUvarint(appendBytes(dst, schema), head), 0, 0, 0, 0)
+	return append(binary.AppendUvarint(appendBytes(dst, schema), uint64(live<<2|role)), 0, 0, 0, 0)
 }
 
 // input reads a commit. After a fault it is bad and empty.
@@ -130,7 +134,7 @@ func (w *Writer) Put(table, kind, schema string, key, value []byte) {
 
 func (w *Writer) endGroup() {
 	if len(w.body) > 0 {
-		w.groups = appendHeader(w.groups, &w.open, w.live[w.open.name], false)
+		w.groups = appendHeader(w.groups, &w.open, w.live[w.open.name], ofChanges)
 		binary.LittleEndian.PutUint32(w.groups[len(w.groups)-4:], uint32(len(w.body)))
 		w.groups, w.body = append(w.groups, w.body...), w.body[:0]
 	}

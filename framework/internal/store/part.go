@@ -15,6 +15,9 @@ type part struct {
 	// Current is the schema of all that was written after the offset Since.
 	Current int
 	Since   int64
+	// The unfinished sweep has rewritten the entries up to the key SweptTo, and those whose ids are marked.
+	SweptTo   []byte
+	rewritten []bool
 
 	hashTable[span]
 	// Values are only ever appended to chunks. Each starts with the index of its schema, as on the disk.
@@ -69,8 +72,9 @@ func (p *part) mixed() bool {
 	return false
 }
 
-// sweptFrom forgets the schemas that a finished sweep has left no value of.
+// sweptFrom ends a sweep, and forgets the schemas that it has left no value of.
 func (p *part) sweptFrom(offset int64) {
+	p.SweptTo, p.rewritten = nil, nil
 	for i := 0; i < len(p.Schemas) && offset > p.Since; i++ {
 		if i != p.Current {
 			p.Schemas[i].Schema = ""
@@ -87,11 +91,10 @@ func (p *part) split(stored []byte) (schema int, value []byte, err error) {
 	return int(index), stored[n:], nil
 }
 
-// replay takes a group's entries. Deletions are kept if there is a disk that has yet to hear of them.
-func (p *part) replay(schema int, entries []byte, keepDeletions bool) error {
+// each shows a group's entries, with their keys' hashes. The value of a deletion is nil.
+func (p *part) each(entries []byte, see func(key, value []byte, hash uint64)) error {
 	var keys, values [4 * WarmBatch][]byte
 	var hashes [len(keys)]uint64
-	head := binary.AppendUvarint(nil, uint64(schema))
 	for in := (input{data: entries}); len(in.data) > 0; {
 		n := 0
 		for ; n < len(keys) && len(in.data) > 0; n++ {
@@ -103,23 +106,46 @@ func (p *part) replay(schema int, entries []byte, keepDeletions bool) error {
 		}
 		p.warmHashes(hashes[:n])
 		for i, key := range keys[:n] {
-			hash := hashes[i]
-			id, e := p.find(key, hash)
-			if e == nil {
-				id, e = p.add(key, hash)
-			}
-			p.inUse -= int(e.value.size)
-			if values[i] != nil {
-				e.flags, e.value = taken|live, p.keep(head, values[i])
-			} else if e.flags, e.value = taken, (span{}); !keepDeletions {
-				p.remove(id)
-			}
+			see(key, values[i], hashes[i])
 		}
 	}
+	return nil
+}
+
+// replay takes a group's entries. Deletions are kept if there is a disk that has yet to hear of them.
+func (p *part) replay(schema int, entries []byte, keepDeletions bool) error {
+	head := binary.AppendUvarint(nil, uint64(schema))
+	err := p.each(entries, func(key, value []byte, hash uint64) {
+		id, e := p.find(key, hash)
+		if e == nil {
+			id, e = p.add(key, hash)
+		}
+		p.inUse -= int(e.value.size)
+		if value != nil {
+			e.flags, e.value = taken|live, p.keep(head, value)
+		} else if e.flags, e.value = taken, (span{}); !keepDeletions {
+			p.remove(id)
+		}
+	})
 	if p.appended > 2*p.inUse+1<<20 {
 		p.compact()
 	}
-	return nil
+	return err
+}
+
+// noteSweep records how far a sweep has come, so that the next owner can finish it.
+func (p *part) noteSweep(entries []byte, sorted, inMemory bool) error {
+	if inMemory {
+		p.rewritten = append(p.rewritten, make([]bool, int(p.ids)-len(p.rewritten))...)
+	}
+	return p.each(entries, func(key, _ []byte, hash uint64) {
+		if sorted {
+			p.SweptTo = append(p.SweptTo[:0], key...)
+		}
+		if id, _ := p.find(key, hash); inMemory && id != absent {
+			p.rewritten[id] = true
+		}
+	})
 }
 
 func (p *part) keep(head, value []byte) span {
@@ -142,4 +168,6 @@ func (p *part) compact() {
 	p.chunks, p.appended, p.inUse = fresh.chunks, fresh.appended, fresh.inUse
 }
 
-func (p *part) forget() { p.hashTable, p.chunks, p.appended, p.inUse = hashTable[span]{}, nil, 0, 0 }
+func (p *part) forget() {
+	p.hashTable, p.chunks, p.appended, p.inUse, p.rewritten = hashTable[span]{}, nil, 0, 0, nil
+}

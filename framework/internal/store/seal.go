@@ -23,6 +23,7 @@ type trail struct {
 	sweeping  bool
 	sweepFrom int64
 	sweepSize int
+	cutShort  bool // the last owner left a sweep unfinished, which the two above describe
 	dropped   []string
 	unplaced  bool // the copy has taken a commit whose offset is not known yet
 }
@@ -94,23 +95,30 @@ func (s *Store) Seal(dst, checkpoint []byte) ([]byte, error) {
 
 func (s *Store) wantsSweep() bool {
 	_, bytes := s.Size()
-	return !s.sweeping && (s.size > max(s.floor, int(sweepAbove*float64(bytes))) || s.journalWantsSweep())
+	return !s.sweeping && (s.cutShort || s.size > max(s.floor, int(sweepAbove*float64(bytes))) || s.journalWantsSweep())
+}
+
+func (s *Store) beginSweep() {
+	if !s.cutShort {
+		if s.sweepFrom, s.sweepSize = s.landed, 0; s.copy != nil {
+			s.sweepFrom = s.copy.Position
+		}
+	}
+	for _, t := range s.tables {
+		t.beginSweep(s.cutShort)
+	}
+	s.sweeping, s.cutShort = true, false
 }
 
 func (s *Store) appendCommit(dst, checkpoint []byte) ([]byte, error) {
 	start := len(dst)
 	dst = appendBytes(binary.LittleEndian.AppendUint64(dst, 0), checkpoint)
 	for _, name := range s.dropped {
-		dst = appendHeader(dst, &tableInfo{name: name}, 0, false)
+		dst = appendHeader(dst, &tableInfo{name: name}, 0, ofChanges)
 	}
 	// With a copy, a sweep goes through the disk, which must have every entry. The log is then never trimmed past the disk.
 	if s.wantsSweep() && (s.copy == nil || s.copy.tail == 0 && len(s.dropped) == 0) {
-		if s.sweeping, s.sweepFrom, s.sweepSize = true, s.landed, 0; s.copy != nil {
-			s.sweepFrom = s.copy.Position
-		}
-		for _, t := range s.tables {
-			t.beginSweep()
-		}
+		s.beginSweep()
 	}
 	var err error
 	for _, t := range s.tables {
@@ -141,12 +149,19 @@ func (s *Store) appendCommit(dst, checkpoint []byte) ([]byte, error) {
 
 func (t *Table[V]) describe() *tableInfo { return &t.info }
 
-func (t *Table[V]) beginSweep() {
+func (t *Table[V]) beginSweep(resume bool) {
+	if !resume {
+		t.rewritten = nil
+	}
 	t.sweepAt, t.sweepEnd, t.info.sweepKey, t.info.declared = 0, t.ids, nil, false
 	t.info.swept = tally{}
-	if t.store.copy != nil {
-		if t.sweepEnd = 0; t.store.copy.Parts[t.info.name] != nil {
-			t.info.sweepKey = []byte{}
+	if t.store.copy == nil {
+		return
+	}
+	t.sweepEnd = 0
+	if p := t.store.copy.Parts[t.info.name]; p != nil {
+		if t.info.sweepKey = []byte{}; resume {
+			t.info.sweepKey = append(t.info.sweepKey, p.SweptTo...)
 		}
 	}
 }
@@ -158,12 +173,18 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 	if sweep == 0 && len(t.dirty) == 0 && t.info.declared || sweep > 0 && t.swept() {
 		return dst, 0, true, nil
 	}
-	dst = appendHeader(dst, &t.info, t.count, sweep > 0)
+	role := ofChanges
+	if sweep > 0 {
+		if role = ofSweep; t.info.sweepKey != nil {
+			role = ofSortedSweep
+		}
+	}
+	dst = appendHeader(dst, &t.info, t.count, role)
 	t.info.declared = true
 	body, entries, shares := len(dst), 0, t.codec.Shares()
-	if sweep > 0 && t.info.sweepKey != nil {
+	if role == ofSortedSweep {
 		dst, entries, err = t.sweepDisk(dst, body+sweep)
-	} else if sweep == 0 {
+	} else if role == ofChanges {
 		err = t.drain(func(e *entry[V]) (err error) {
 			if e.flags&live != 0 {
 				if shares {
@@ -181,7 +202,7 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 		})
 	}
 	for ; err == nil && len(dst)-body < sweep && t.sweepAt < t.sweepEnd; t.sweepAt++ {
-		if e := t.at(t.sweepAt); e.flags&live != 0 {
+		if e := t.at(t.sweepAt); e.flags&live != 0 && (int(t.sweepAt) >= len(t.rewritten) || !t.rewritten[t.sweepAt]) {
 			entries++
 			dst, err = t.appendPut(dst, e)
 		}

@@ -92,7 +92,7 @@ func (s *Store) spill() (err error) {
 	s.journal = nil
 	var group []byte
 	for _, t := range s.tables {
-		t.beginSweep()
+		t.beginSweep(false)
 		for finished := false; !finished && err == nil; {
 			if group, _, finished, err = t.encode(group[:0], saveMemory/2); err == nil {
 				err = c.takeGroups(group, false)
@@ -106,8 +106,8 @@ func (s *Store) spill() (err error) {
 	if err == nil {
 		err = c.write(nil) // even if every table has become empty
 	}
-	c.Start, c.From, c.Latest = 0, s.from, []byte{}
-	s.copy, s.spilling, s.sweeping = c, false, false
+	c.Start, c.From, c.SweepFrom, c.Latest = 0, s.from, -1, []byte{}
+	s.copy, s.spilling, s.sweeping, s.cutShort = c, false, false, false
 	for _, t := range s.tables {
 		t.describe().readers = nil
 	}

@@ -50,7 +50,7 @@ type table interface {
 	describe() *tableInfo
 	rollBack()
 	Len() int
-	beginSweep()
+	beginSweep(resume bool)
 	encode(dst []byte, sweep int) (out []byte, swept int, finished bool, err error)
 }
 

@@ -203,24 +203,40 @@ func compare(rng *rand.Rand, s *store.Store, table *store.Table[string], want ma
 }
 
 func TestTheLogStaysUnderThreeTimesTheLiveState(t *testing.T) {
-	for _, home := range []*store.Home{nil, homeOn(memdisk.Shelf{}, 100_000)} {
-		rng, j := rand.New(rand.NewPCG(1, 0)), new(changelog)
-		s := j.restore(t, home)
-		table := open[int64](t, s, "t")
-		for key := range 20_000 {
-			*table.Edit(fmt.Appendf(nil, "%08d", key)) = 1
-		}
-		live := j.commit(t, s)
-		for range 2000 {
-			for range 100 {
-				*table.Edit(fmt.Appendf(nil, "%08d", rng.IntN(20_000))) = 2
+	// A sweep takes about 40 commits, so that each is cut short when the owner changes after 25.
+	for _, tenure := range []int{25, 1000} {
+		for _, home := range []*store.Home{nil, homeOn(memdisk.Shelf{}, 100_000)} {
+			rng, j, want := rand.New(rand.NewPCG(1, 0)), new(changelog), make([]int64, 20_000)
+			s := j.restore(t, home)
+			table := open[int64](t, s, "t")
+			for i := range want {
+				table.Edit(key(i))
 			}
-			if j.commit(t, s); j.size() > 3*live {
-				t.Fatalf("the log has %d bytes for %d of state", j.size(), live)
+			live := j.commit(t, s)
+			for commit := range 500 {
+				if commit%tenure == tenure-1 {
+					s.Close()
+					s = j.restore(t, home)
+					table = open[int64](t, s, "t")
+				}
+				for range 100 {
+					i := rng.IntN(len(want))
+					want[i] = rng.Int64N(60)
+					*table.Edit(key(i)) = want[i]
+				}
+				if j.commit(t, s); j.size() > 3*live {
+					t.Fatalf("with a tenure of %d, the log has %d bytes for %d of state", tenure, j.size(), live)
+				}
 			}
-		}
-		if home != nil && table.Resident() > 5000 {
-			t.Errorf("%d entries are in memory", table.Resident())
+			if home != nil && table.Resident() > 5000 {
+				t.Errorf("%d entries are in memory", table.Resident())
+			}
+			table = open[int64](t, j.restore(t, nil), "t")
+			for i := range want {
+				if got := table.Get(key(i)); got == nil || *got != want[i] {
+					t.Fatalf("with a tenure of %d, key %d is %v, want %d", tenure, i, got, want[i])
+				}
+			}
 		}
 	}
 }

@@ -24,6 +24,7 @@ type Table[V any] struct {
 	order   *order
 	// The running sweep has yet to visit the ids from sweepAt to sweepEnd. Later ones were born after it began.
 	sweepAt, sweepEnd uint32
+	rewritten         []bool // by id: the sweep got there under the last owner
 }
 
 type previous[V any] struct {
