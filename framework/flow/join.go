@@ -62,7 +62,7 @@ type joiner[L, R, U any] interface {
 func addJoin[B joiner[L, R, U], K, L, R, U any](name string, left Keyed[K, L], right Keyed[K, R], sides *joinSides[L, R],
 	open func(*topo.Task) (B, error)) (*topo.Node[B, U], Joined[L, R, U]) {
 	n, out := component(left.s, name, open, left.Grouping())
-	topo.AddInput(n, right.Grouping(), B.executeRight)
+	topo.AddInput(n, right.Grouping().Named("right"), B.executeRight)
 	addSide(&sides.left, n, out, "late-left", func(b B) *topo.Out[L] {
 		l, _ := b.lateOutputs()
 		return l

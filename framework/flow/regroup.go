@@ -67,7 +67,7 @@ func (s Stream[T]) Union(name string, others ...topo.Source[T]) Stream[T] {
 		if From(other).batch != s.batch {
 			next.batch = 0
 		}
-		topo.AddInput(n, From(other).inOrder(name), passer[T].Execute)
+		topo.AddInput(n, From(other).inOrder(name).Alike(), passer[T].Execute)
 	}
 	return next
 }

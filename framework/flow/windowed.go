@@ -121,7 +121,7 @@ func AggregateWindows[K, T, A, R any](w Windowed[K, T], name string, a Aggregato
 	n, out := component(s, name, func(t *topo.Task) (bolt, error) { return newAggregating(t, w, a, sides), nil },
 		topo.Fields(single, w.keyed.key))
 	if partials != nil {
-		topo.AddInput(n, topo.Fields(partials, func(p KV[K, A]) K { return p.Key }), bolt.merge)
+		topo.AddInput(n, topo.Fields(partials, func(p KV[K, A]) K { return p.Key }).Named("partials"), bolt.merge)
 	}
 	if n.Pin("aggregate", a.kind); w.whole {
 		n.Tasks(1)

@@ -78,7 +78,7 @@ func TestWriteSamples(t *testing.T) {
 	c.Drain()
 	from, err := c.Halt()
 	noError(t, err)
-	_, err = savepoint.Write(filepath.Join(dir, "savepoint"), from, c.Plan(), 1, topotest.Start)
+	_, err = savepoint.Write(filepath.Join(dir, "savepoint"), from, savepoint.Manifest{Plan: c.Plan(), Generation: 1, Taken: topotest.Start})
 	noError(t, err)
 
 	b := newBench(t)

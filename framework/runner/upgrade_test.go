@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +78,21 @@ func TestRenamesKeepLettersAndCountsAndGivingUpKeepsNothing(t *testing.T) {
 	v, err := b.session.client.View(b.ctx, "changing")
 	if noError(t, err); v.Components[1].In != 0 {
 		t.Errorf("a component that has started afresh is said to have taken %d tuples", v.Components[1].In)
+	}
+}
+
+func TestOlderCodeIsStillOlderAfterARestore(t *testing.T) {
+	b, dir := newBench(t), filepath.Join(t.TempDir(), "savepoint")
+	noError(t, b.change(1))
+	noError(t, b.change(1, "name=tally"))
+	noError(t, b.Savepoint(b.ctx, "changing", dir))
+	expect(t, "restore copy "+dir, 0)
+	first, err := changing.Build(topo.Options{Tasks: 1})
+	noError(t, err)
+	first.Rehearse()
+	first.Plan.Name = "copy"
+	if d, err := b.session.client.Diff(b.ctx, first.Plan); err != nil || !d.Older {
+		t.Errorf("the first version differs by %+v, with the error %v", d, err)
 	}
 }
 

@@ -114,7 +114,6 @@ func (n *node) component(earlier map[*node]*engine.Component) *engine.Component 
 	}
 }
 
-// addEdge names an edge after the components at its ends, so that chaining another bolt before it keeps its topic.
 func (n *node) addEdge(p *plan.Plan, in *input) {
 	from, e := in.from.from, in.edge
 	if from.b != n.b {
@@ -122,14 +121,7 @@ func (n *node) addEdge(p *plan.Plan, in *input) {
 		return
 	}
 	e.From, e.Operator, e.Stream, e.To = from.head().name, from.name, in.from.name, n.name
-	name := from.head().stored() + "." + n.stored()
-	if e.Stream != DefaultStream {
-		name += "." + e.Stream
-	}
-	e.Name = name
-	for i := 2; p.Edge(e.Name) != nil; i++ {
-		e.Name = fmt.Sprintf("%s.%d", name, i)
-	}
+	n.nameEdge(p, in)
 	var err error
 	if e.Schema, err = in.from.schema(); err == nil {
 		_, err = engine.Fingerprint(e)
@@ -138,6 +130,30 @@ func (n *node) addEdge(p *plan.Plan, in *input) {
 		from.failf("stream %s cannot be encoded for its edge to %s: %w", e.Stream, n.name, err)
 	}
 	p.Edges = append(p.Edges, e)
+}
+
+// nameEdge names an edge after the components at its ends, so that chaining another bolt before it keeps its topic.
+// Its place among the inputs may finish the name only if an upgrade would notice a change of places, or lose nothing by it.
+func (n *node) nameEdge(p *plan.Plan, in *input) {
+	e, name := in.edge, in.from.from.head().stored()+"."+n.stored()
+	if e.Named = in.name != nil; e.Named {
+		if err := plan.CheckName("input", *in.name); err != nil {
+			n.failf("%w", err)
+		}
+		name += "." + *in.name
+	} else if e.Stream != DefaultStream {
+		name += "." + e.Stream
+	}
+	if other := p.Edge(name); other != nil && (e.Named || other.Named) {
+		n.failf("two of its inputs would be the edge %s: give one another name", name)
+	} else if !in.alike && slices.ContainsFunc(p.Twins(e), func(twin *plan.Edge) bool { return twin.Grouping == e.Grouping && twin.Feedback == e.Feedback }) {
+		n.failf("two of its inputs from %s differ only in their order, so an upgrade could mix up their unread tuples: "+
+			"name them with Grouping.Named or, if it treats them the same, mark the later with Grouping.Alike", e.From)
+	}
+	e.Name = name
+	for i := 2; p.Edge(e.Name) != nil; i++ {
+		e.Name = fmt.Sprintf("%s.%d", name, i)
+	}
 }
 
 func (b *Builder) checkGraph(p *plan.Plan) {

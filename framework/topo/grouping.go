@@ -12,6 +12,13 @@ type Grouping[T any] struct {
 	connect  func(to *node, feedback bool) listener[T]
 	feedback bool
 	timeless bool
+	identity
+}
+
+// An identity tells an edge from others between the same two components.
+type identity struct {
+	name  *string
+	alike bool
 }
 
 // A listener has one task's handler called with the input's tuples.
@@ -20,6 +27,7 @@ type listener[T any] func(t *Task, handle func(T) error) error
 type input struct {
 	from *stream
 	edge *plan.Edge
+	identity
 }
 
 // Feedback marks the edge that closes a cycle. It carries no watermarks, and ends when nothing is left in the loop.
@@ -32,6 +40,19 @@ func (g Grouping[T]) Feedback() Grouping[T] {
 // hold it back.
 func (g Grouping[T]) Timeless() Grouping[T] {
 	g.timeless = true
+	return g
+}
+
+// Named gives the edge a name of its own, in place of its stream's. Two inputs from one component need that if they have
+// the same grouping and their streams have the same name, so that unread tuples reach the right one after an upgrade.
+func (g Grouping[T]) Named(name string) Grouping[T] {
+	g.name = &name
+	return g
+}
+
+// Alike says that the bolt treats this input just as it does its others, so that it needs no name.
+func (g Grouping[T]) Alike() Grouping[T] {
+	g.alike = true
 	return g
 }
 
@@ -49,7 +70,7 @@ func edge[T any](src Source[T], kind plan.Grouping, complete func(*engine.Route[
 			}
 		}
 		s.typed.Routes = append(s.typed.Routes, route)
-		to.inputs = append(to.inputs, &input{s.stream, route.Edge})
+		to.inputs = append(to.inputs, &input{from: s.stream, edge: route.Edge})
 		return func(t *Task, handle func(T) error) error {
 			var keyOf func([]byte, *T) []byte
 			if kind == plan.Fields {

@@ -135,9 +135,9 @@ func addInput[B, T, U any](n *Node[B, U], in Grouping[T], handler func(context.C
 	edges := len(n.node.inputs)
 	listen := in.connect(n.node, in.feedback)
 	if len(n.node.inputs) > edges {
-		n.node.inputs[edges].edge.Timeless = in.timeless
-	} else if in.timeless {
-		n.node.failf("Timeless applies to an edge, and not to Chain or a signal")
+		n.node.inputs[edges].edge.Timeless, n.node.inputs[edges].identity = in.timeless, in.identity
+	} else if in.timeless || in.name != nil {
+		n.node.failf("Timeless and Named apply to an edge, and not to Chain or a signal")
 	}
 	n.bind = append(n.bind, func(t *Task, value B, out Out[U]) error { return listen(t, handler(t.Context(), value, out)) })
 }

@@ -75,7 +75,7 @@ func addBolt[B topo.Bolt[Row, Row]](v *Vertex, name string, open func(*topo.Task
 		if n == nil {
 			n = size(v, topo.AddBolt(v.b, name, open, input(e)))
 		} else {
-			topo.AddInput(n, input(e), B.Execute)
+			topo.AddInput(n, input(e).Alike(), B.Execute)
 		}
 	})
 	return n

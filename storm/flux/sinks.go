@@ -42,7 +42,7 @@ func (v *Vertex) addSink(s *formatSettings, columns fields, add func(topo.Groupi
 			n = size(v, add(e.input(v.id)))
 			return
 		}
-		topo.AddInput(n, e.input(v.id), func(s topo.Sink[Row], ctx context.Context, r Row, _ topo.Out[topo.None]) error {
+		topo.AddInput(n, e.input(v.id).Alike(), func(s topo.Sink[Row], ctx context.Context, r Row, _ topo.Out[topo.None]) error {
 			return s.Write(ctx, r)
 		})
 	})

@@ -83,7 +83,7 @@ func (t *Topology) AddBolt(name string, spec Spec) *Bolt {
 
 // Input subscribes the bolt to a stream. The arguments are as for Edge.
 func (b *Bolt) Input(from topo.Source[tuple.Row], fields []string, g tuple.Grouping) *Bolt {
-	topo.AddInput(b.node, b.topology.Edge(from, fields, b.name, g), func(b *bolt, _ context.Context, r tuple.Row, _ topo.Out[tuple.Row]) error {
+	topo.AddInput(b.node, b.topology.Edge(from, fields, b.name, g).Alike(), func(b *bolt, _ context.Context, r tuple.Row, _ topo.Out[tuple.Row]) error {
 		return b.receive(r, fields)
 	})
 	return b

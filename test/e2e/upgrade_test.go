@@ -76,6 +76,7 @@ func TestARollingUpgradeUnderLoad(t *testing.T) {
 	a = j.run(evolving, newer...)
 	b.awaitLog("standing by")
 	j.command("rescale", evolving.Name, "--tasks=5").fails("an older version")
+	j.command(append([]string{"submit", evolving.Name}, newer...)...).fails("finish the rollout")
 	j.awaitProgress()
 	b.kill()
 	b = j.run(evolving, j.args...)

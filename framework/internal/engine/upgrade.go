@@ -36,14 +36,27 @@ func (t *Task) catchUp() error {
 	return nil
 }
 
-// keepsFields guards state that is not in the plan, where nothing tells older code from code that drops a field on purpose.
+// keepsFields guards the types that no two plans could compare: that of state which this plan lacks, where nothing tells
+// older code from code that drops a field on purpose, and after going back, one that no rehearsal ever saw.
 func (op *Op) keepsFields(table, stored, schema string) error {
-	if stored == "" || stored == schema || slices.ContainsFunc(op.Component().States, func(s plan.State) bool { return s.Name == table }) {
+	if stored == "" || stored == schema {
 		return nil
 	}
+	env, c := op.Env(), op.task.exec.def.Component
+	advice := "allow Node.Rehearse"
+	if slices.ContainsFunc(c.States, func(s plan.State) bool { return s.Name == table }) {
+		part, agreed := env.Lineage.Forgoes(c, table)
+		if agreed || !env.Lineage.WentBack || env.Plan.Knows(c, table, stored) {
+			return nil
+		}
+		advice = fmt.Sprintf("give-up %s %s", env.Plan.Name, part)
+	} else if back, _ := env.Plan.Revived(c, table, stored, schema); len(back) > 0 {
+		return fmt.Errorf("state %q has fields that an earlier version dropped, and that would get their old values back (%s): "+
+			"give them other names or, to take those values on purpose, %s", table, strings.Join(back, ", "), advice)
+	}
 	if lost := plan.LostFields(stored, schema); len(lost) > 0 {
-		return fmt.Errorf("state %q has fields that this code would strip (%s): run the newer code or, to drop them on purpose, allow Node.Rehearse",
-			table, strings.Join(lost, ", "))
+		return fmt.Errorf("state %q has fields that this code would strip (%s): run the newer code or, to drop them on purpose, %s",
+			table, strings.Join(lost, ", "), advice)
 	}
 	return nil
 }

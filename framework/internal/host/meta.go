@@ -88,7 +88,7 @@ func (m *Meta) apply(e entry, names plan.Names) {
 		m.obey(e.Order, e.Generation)
 	case e.Plan != nil && e.Generation == m.Next():
 		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas,
-			From: m.Reset, Wishes: m.Wishes, Moves: Moves{Since: e.Generation, Former: m.Former}}
+			From: m.Reset, Wishes: m.Wishes, Upgrades: Upgrades{Retired: m.Retired}, Moves: Moves{Since: e.Generation, Former: m.Former}}
 	case e.Generation != m.Generation || m.Plan == nil:
 	case e.Upgrade != nil:
 		m.upgrade(e.Upgrade, names)

@@ -40,9 +40,10 @@ type Move struct {
 	Revision int `json:"revision,omitempty"`
 	// Until is set for a savepoint, which must not hold a topology for good if its command dies.
 	Until time.Time `json:"until,omitzero"`
-	// With a halt: the new generation's plan and, for a restore, the task counts of its savepoint.
-	Plan   *plan.Plan     `json:"plan,omitempty"`
-	Counts map[string]int `json:"counts,omitempty"`
+	// With a halt: the new generation's plan and, for a restore, the task counts and the ranks of versions in its savepoint.
+	Plan     *plan.Plan     `json:"plan,omitempty"`
+	Counts   map[string]int `json:"counts,omitempty"`
+	Editions []string       `json:"editions,omitempty"`
 	// Topics, once it is done, has the ids of the new generation's.
 	Topics map[string]string `json:"topics,omitempty"`
 }
@@ -103,7 +104,7 @@ func (m *Meta) advance(o *Move) {
 
 func (m *Meta) arrive(o *Move) {
 	halt, moves := m.move, Moves{Claimed: m.Claimed, Since: m.Since, Former: with(m.Former, m.Generation, m.Plan), Counts: m.Counts}
-	counts, upgrades := halt.Counts, Upgrades{}
+	counts, upgrades := halt.Counts, Upgrades{Lineage: plan.Lineage{Editions: halt.Editions}, Retired: m.Retired}
 	if counts == nil {
 		counts, upgrades.Lineage = m.Plan.Counts(), m.Lineage.Rescaled()
 	} else {

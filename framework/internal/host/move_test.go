@@ -89,3 +89,45 @@ func TestOlderCodeIsStillOlderAfterARescale(t *testing.T) {
 		t.Error("going back has changed the ranks")
 	}
 }
+
+func TestTopicsThatWereGivenUpAreRememberedByLaterGenerations(t *testing.T) {
+	names := plan.Names{Prefix: "p", Topology: "t", Generation: 1}
+	before, topic := withTasks(4), names.Changelog("gone")
+	before.Components = append(before.Components, &plan.Component{Name: "gone", Tasks: 1})
+	for name, then := range map[string][]entry{
+		"rescale": {{Generation: 1, Order: &Order{Move: &Move{ID: "a", Revision: 1, Stage: Halted, Plan: withTasks(7)}}},
+			{Generation: 1, Order: &Order{Move: &Move{ID: "a", Revision: 1, Stage: Done}}}},
+		"run again": {{Generation: 1, Finished: time.Unix(1, 0)}, {Generation: 2, Plan: withTasks(4)}},
+	} {
+		m := new(Meta)
+		for _, e := range append([]entry{{Generation: 1, Plan: before}, {Generation: 1, Topics: map[string]string{topic: "id"}},
+			{Generation: 1, Upgrade: &upgrade{Plan: withTasks(4), Lineage: plan.Lineage{Revision: 1}}}}, then...) {
+			m.apply(e, names)
+		}
+		if m.Generation != 2 || m.Retired[topic] != "id" {
+			t.Errorf("%s: generation %d has %v to delete", name, m.Generation, m.Retired)
+		}
+	}
+}
+
+func TestASubmissionPromotesOnlyItsOwnPlan(t *testing.T) {
+	older, newer := withTasks(4), withTasks(4)
+	newer.Components[0].Chained = []string{"more"}
+	submit := func(p *plan.Plan) Order { return Order{Submit: &Submission{ID: "s", Edition: p.Edition()}} }
+	for name, c := range map[string]struct {
+		orders   []Order
+		standsBy bool
+	}{
+		"the newer again": {[]Order{submit(newer)}, true},
+		"the older":       {[]Order{submit(older)}, false},
+		"withdrawn":       {[]Order{submit(older), {Withdraw: "s"}}, true},
+	} {
+		m := &Meta{Generation: 1, Plan: newer, Upgrades: Upgrades{Lineage: new(plan.Lineage).Advance(older, newer)}}
+		for _, o := range c.orders {
+			m.obey(&o, 1)
+		}
+		if m.Lineage.Older(newer, older) != c.standsBy {
+			t.Errorf("%s: the older plan stands by: %v", name, !c.standsBy)
+		}
+	}
+}

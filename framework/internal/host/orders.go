@@ -36,6 +36,8 @@ type Submission struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	Workers  int               `json:"workers,omitempty"`
 	Tasks    int               `json:"tasks,omitempty"`
+	// Edition is that of its plan, if the submitter could build that.
+	Edition string `json:"edition,omitempty"`
 	// Redo is the finished generation that may be run again.
 	Redo int `json:"redo,omitempty"`
 	// Loader reads the Document of a topology that is not compiled in.
@@ -73,9 +75,9 @@ func (m *Meta) obey(o *Order, generation int) {
 		before := m.Wishes
 		before.before = nil
 		m.Submission, m.Killed, m.before = o.Submit, nil, &before
-		m.Lineage.Resubmitted = true
+		m.Lineage.Submitted = o.Submit.Edition
 	case o.Withdraw != "" && m.before != nil && m.Submission.ID == o.Withdraw:
-		m.Wishes = *m.before
+		m.Wishes, m.Lineage.Submitted = *m.before, ""
 	case o.Kill != nil:
 		m.Wishes, m.move = Wishes{Killed: o.Kill}, nil
 	case o.Start:

@@ -27,7 +27,7 @@ type upgrade struct {
 // Upgrades is what the upgrades of a generation add up to.
 type Upgrades struct {
 	Lineage plan.Lineage
-	// Retired holds the topics of what was given up, with their ids. They may still exist.
+	// Retired holds the topics of what was given up, with their ids. They may still exist, so later generations keep the list.
 	Retired  map[string]string
 	upgraded time.Time
 }
@@ -155,7 +155,7 @@ func (h *Host) agree(ctx context.Context) error {
 			h.log.Warn("losing what was given up", "part", c.Part, "because", c.What)
 		}
 	}
-	h.topology.Plan.Inherit(h.meta.Plan.Lives)
+	h.topology.Plan.Inherit(h.meta.Plan)
 	h.names = h.names.For(h.topology.Plan)
 	return nil
 }

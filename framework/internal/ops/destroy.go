@@ -55,7 +55,7 @@ func (c *Client) belongings(ctx context.Context, topology string, whole bool) (*
 	b := &Belongings{Topics: []string{}, Groups: append([]string{}, slices.Sorted(maps.Keys(members))...)}
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		// A topic of the same name that someone else has made since is not ours.
-		if found[name].ID == m.Topics[name] && strings.HasPrefix(name, names.Scope()) || whole && name == names.Dead() {
+		if found[name].ID == m.Topics[name] && strings.HasPrefix(name, names.Root()) || whole && name == names.Dead() {
 			b.Topics = append(b.Topics, name)
 		}
 	}

@@ -27,6 +27,10 @@ func saved(dir string, f *savepoint.Folder) *Saved {
 	return &Saved{f.Plan.Name, dir, f.Taken, entries, bytes}
 }
 
+func manifestOf(m *host.Meta, taken time.Time) savepoint.Manifest {
+	return savepoint.Manifest{Taken: taken, Generation: m.Generation, Plan: m.Plan, Editions: m.Lineage.Rescaled().Editions}
+}
+
 // Moved is the outcome of a rescale or a restore.
 type Moved struct {
 	Topology   string `json:"topology"`
@@ -65,7 +69,7 @@ func (c *Client) Savepoint(ctx context.Context, topology, dir string, o MoveOpti
 		return nil, err
 	}
 	v.Progress("writing " + dir)
-	folder, err := savepoint.Write(dir, logs.Lend, m.Plan, m.Generation, taken)
+	folder, err := savepoint.Write(dir, logs.Lend, manifestOf(m, taken))
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +155,7 @@ func (v *mover) rescale(ctx context.Context, next *plan.Plan, dir string) (kept 
 		from := logs.Lend
 		if dir != "" {
 			v.Progress("writing " + dir)
-			folder, err := savepoint.Write(dir, from, v.from.Plan, v.from.Generation, time.Now())
+			folder, err := savepoint.Write(dir, from, manifestOf(v.from, time.Now()))
 			if err != nil {
 				return err
 			}
@@ -237,7 +241,7 @@ func (c *Client) Restore(ctx context.Context, dir, topology string, counts plan.
 	}
 	v := c.newMover(m, names, o)
 	moved := &Moved{Topology: topology, Before: folder.Plan.Counts(), Tasks: next.Counts(), Savepoint: saved(dir, folder)}
-	halted, err := v.advance(ctx, host.Move{Stage: host.Halted, Plan: next, Counts: moved.Before})
+	halted, err := v.advance(ctx, host.Move{Stage: host.Halted, Plan: next, Counts: moved.Before, Editions: folder.Editions})
 	if err == nil {
 		err = v.arrive(ctx, halted, folder.Lend, folder.Plan)
 	}

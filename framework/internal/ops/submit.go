@@ -61,6 +61,12 @@ func (c *Client) Submit(ctx context.Context, r Request) (string, error) {
 	if err := cmp.Or(m.Admit(r.Again), plan.Refusal(r.Topology, m.Conflicts(ctx, c.cluster, names, r.Plan))); err != nil {
 		return "", refuse("%w", err)
 	}
+	if err := c.rolledOut(ctx, r.Topology, m); err != nil {
+		return "", err
+	}
+	if r.Plan != nil {
+		r.Edition = r.Plan.Edition()
+	}
 	if r.ID, r.At = rand.Text(), time.Now().UTC(); m.Over() {
 		r.Redo = m.Generation
 	}
@@ -72,4 +78,25 @@ func (c *Client) Submit(ctx context.Context, r Request) (string, error) {
 		return "", err
 	}
 	return r.ID, host.Ring(ctx, c.cluster, names)
+}
+
+// rolledOut refuses a submission in the middle of a rollout. The older binary could make a plan of it that has never run,
+// and that would pass for the newest.
+func (c *Client) rolledOut(ctx context.Context, topology string, m *host.Meta) error {
+	if m.Plan == nil || m.Over() || m.Killed != nil {
+		return nil
+	}
+	v, err := c.View(ctx, topology)
+	if err != nil {
+		return err
+	}
+	for _, r := range v.Runners {
+		// One that has yet to take up the last submission stands by for a moment, whatever its binary.
+		behind := m.Submission != nil && r.Submission != "" && r.Submission != m.Submission.ID && r.Error == ""
+		if r.Live && r.Standby && !behind {
+			return refuse("runner %s has an older version of topology %s and stands by, and a submission could make that the newest: "+
+				"finish the rollout or stop that runner first", r.ID, topology)
+		}
+	}
+	return nil
 }

@@ -33,6 +33,8 @@ type Conflict struct {
 	// named is set if a rescale must name the component, since its count is not the default one.
 	named bool
 	wipe  *string
+	// revived is set if the conflict is a field that comes back.
+	revived bool
 }
 
 // Admit returns an error that lists the conflicts, if there are any.
@@ -47,7 +49,7 @@ func (p *Plan) Conflicts(next *Plan) (found []Conflict) {
 		if slices.ContainsFunc(found, func(c Conflict) bool { return slices.Contains(c.Edges, old.Name) }) {
 			continue
 		}
-		if what := edgeConflict(old, next.edgeLike(old)); what != "" {
+		if what := p.edgeConflict(old, next); what != "" {
 			found = append(found, Conflict{Part: old.Name, What: "edge " + old.Name + " " + what, Edges: []string{old.Name}})
 		}
 	}
@@ -100,7 +102,7 @@ func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict)
 		found = say(whole, "had keys of type %s and now has %s: its keyed state would be misread", was, is)
 	}
 	covered := func(name string) bool {
-		return slices.ContainsFunc(found, func(f Conflict) bool { return f.afresh || wipes(*f.wipe, name) })
+		return slices.ContainsFunc(found, func(f Conflict) bool { return f.afresh || f.wipe != nil && wipes(*f.wipe, name) })
 	}
 	for _, setting := range slices.Sorted(maps.Keys(old.Pinned)) {
 		was, is, conflict := old.Pinned[setting], c.Pinned[setting], whole
@@ -116,6 +118,11 @@ func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict)
 		if what := c.stateConflict(was); what != "" && !covered(was.Name) {
 			state := stateOf(was.Name)
 			found = append(found, Conflict{Part: old.Name + "/" + state, Component: old.Name, wipe: &state, What: fmt.Sprintf("state %s of %s %s", was.Name, old.Name, what)})
+		}
+	}
+	for _, is := range c.States {
+		if conflict, ok := p.revival(old, is); ok && !covered(is.Name) {
+			found = append(found, conflict)
 		}
 	}
 	return found
@@ -134,7 +141,8 @@ func (c *Component) stateConflict(was State) string {
 	return schemaConflict(was.Schema, is.Schema, "values")
 }
 
-func edgeConflict(old, e *Edge) string {
+func (p *Plan) edgeConflict(old *Edge, next *Plan) string {
+	e := next.edgeLike(old)
 	switch {
 	case e == nil:
 		return "is gone: its unread tuples would be orphaned"
@@ -144,8 +152,21 @@ func edgeConflict(old, e *Edge) string {
 		return "changed whether it is feedback: its watermarks would be misread"
 	case e.Key != old.Key:
 		return fmt.Sprintf("had a key of type %s and now has %s: unread tuples would be with the wrong task", old.Key, e.Key)
+	case displaced(old, e, p.Twins(old), next.Twins(e)):
+		return "is now another input from " + e.From + ", since those are numbered in order: its unread tuples would be taken for that one's"
 	}
 	return schemaConflict(old.Schema, e.Schema, "tuples")
+}
+
+// displaced reports whether an edge's number has passed to one of its twins. Another sender alone does not show that,
+// since a chained step may have been put before it, which shifts the names of a flow's steps.
+func displaced(old, e *Edge, before, after []*Edge) bool {
+	among := func(some, all []*Edge) bool {
+		return !slices.ContainsFunc(some, func(x *Edge) bool { return find(all, func(y *Edge) bool { return x.Operator == y.Operator }) == nil })
+	}
+	return len(after) > 0 && old.Operator != e.Operator && (among(before, after) || among(after, before)) ||
+		old.Schema != e.Schema && find(after, func(x *Edge) bool { return x.Schema == old.Schema }) != nil &&
+			find(before, func(x *Edge) bool { return x.Schema == e.Schema }) != nil
 }
 
 func schemaConflict(was, is, things string) string {
@@ -196,6 +217,10 @@ func (c *Conflict) Advice(topology string) (lines []string) {
 	switch {
 	case c.GivenUp:
 		return append(lines, "this has been given up")
+	case c.revived && c.wipe == nil:
+		return append(lines, "to start them empty, give them other names", fmt.Sprintf("to take the old values on purpose: give-up %s %s", topology, c.Part))
+	case c.revived:
+		lines = append(lines, "to keep it all, give those fields other names")
 	case c.named:
 		lines = append(lines, fmt.Sprintf("to keep it all: rescale %s --tasks %s=%d", topology, c.Component, c.Tasks))
 	case c.Tasks > 0:
@@ -240,7 +265,7 @@ func (p *Plan) Changes(next *Plan) (changes []string) {
 	for _, e := range next.Edges {
 		if old := p.edgeLike(e); old == nil {
 			add("edge %s is new", e.Name)
-		} else if old.Schema != e.Schema && edgeConflict(old, e) == "" {
+		} else if old.Schema != e.Schema && p.edgeConflict(old, next) == "" {
 			add("edge %s has a compatible new type", old.Name)
 		}
 	}

@@ -26,7 +26,7 @@ func TestASubmissionRanksAnEarlierPlanNewestAndStillStripsNothing(t *testing.T) 
 	if !l.Older(wide, narrow) {
 		t.Error("the first plan is not the older")
 	}
-	if l.Resubmitted = true; l.Older(wide, narrow) || len(l.Conflicts(wide, narrow)) != 1 {
+	if l.Submitted = narrow.Edition(); l.Older(wide, narrow) || len(l.Conflicts(wide, narrow)) != 1 {
 		t.Errorf("after a submission it has the conflicts %v", l.Conflicts(wide, narrow))
 	}
 	if l = l.Advance(wide, narrow); !l.Older(narrow, wide) {

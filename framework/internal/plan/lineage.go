@@ -20,8 +20,10 @@ type Lineage struct {
 	Wipes    []Wipe   `json:"wipes,omitempty"`
 	// GivenUp lists the parts that the next upgrade may lose.
 	GivenUp []string `json:"givenUp,omitempty"`
-	// Resubmitted is set from a submission to the next upgrade, whose plan then ranks as the newest even if it has run before.
-	Resubmitted bool `json:"resubmitted,omitempty"`
+	// Submitted is the edition of the latest submission, until the next upgrade. It ranks as the newest even if it has run before.
+	Submitted string `json:"submitted,omitempty"`
+	// WentBack is set if the plan in force is older than the one that it replaced.
+	WentBack bool `json:"wentBack,omitempty"`
 }
 
 // A Wipe has each task of a component drop some tables, if its checkpoint is from before a revision.
@@ -37,6 +39,12 @@ func (l *Lineage) Wiped(c *Component, table string, revision int) bool {
 	return slices.ContainsFunc(l.Wipes, func(w Wipe) bool {
 		return w.Revision > revision && w.Component == c.StoredName() && wipes(w.Tables, table)
 	})
+}
+
+// Forgoes reports whether an operator has agreed to lose a table, and names the part that it belongs to.
+func (l *Lineage) Forgoes(c *Component, table string) (part string, agreed bool) {
+	part = c.Name + "/" + stateOf(table)
+	return part, slices.Contains(l.GivenUp, part) || slices.Contains(l.GivenUp, c.Name)
 }
 
 // Edition is the same for two plans if runners of both can share the tasks.
@@ -63,7 +71,7 @@ func withoutCounts(edition string) string {
 
 // Rescaled returns what the generation after a rescale goes on from. It must still know older code when it sees it.
 func (l *Lineage) Rescaled() Lineage {
-	after := Lineage{GivenUp: l.GivenUp, Resubmitted: l.Resubmitted}
+	after := Lineage{GivenUp: l.GivenUp, Submitted: l.Submitted}
 	for _, edition := range l.Editions {
 		after.rankNewest(withoutCounts(edition))
 	}
@@ -96,7 +104,11 @@ func digest(v any) string {
 
 // Older reports whether runners of next must make way for those of the current plan.
 func (l *Lineage) Older(current, next *Plan) bool {
-	return !l.Resubmitted && l.ranBefore(current, next)
+	return !l.submitted(next) && l.ranBefore(current, next)
+}
+
+func (l *Lineage) submitted(p *Plan) bool {
+	return withoutCounts(l.Submitted) == withoutCounts(p.Edition())
 }
 
 func (l *Lineage) ranBefore(current, next *Plan) bool {
@@ -119,14 +131,17 @@ func (l *Lineage) Conflicts(current, next *Plan) []Conflict {
 func (p *Plan) stripped(next *Plan, known []Conflict) (found []Conflict) {
 	for _, old := range p.Components {
 		c := next.componentLike(old)
-		for _, was := range old.States {
-			part := old.Name + "/" + stateOf(was.Name)
-			if c == nil || c.state(was.Name) == nil || slices.ContainsFunc(known, func(k Conflict) bool { return k.Part == part || k.Part == old.Name }) {
+		if c == nil {
+			continue
+		}
+		for _, is := range c.States {
+			part := old.Name + "/" + stateOf(is.Name)
+			if slices.ContainsFunc(known, func(k Conflict) bool { return k.Part == part && k.wipe != nil || k.Part == old.Name }) {
 				continue
 			}
-			if lost := LostFields(was.Schema, c.state(was.Name).Schema); len(lost) > 0 {
+			if lost := LostFields(p.lastSchema(old, is.Name), is.Schema); len(lost) > 0 {
 				found = append(found, Conflict{Part: part, Component: old.Name,
-					What: fmt.Sprintf("state %s of %s has fields that this older code would strip: %s", was.Name, old.Name, strings.Join(lost, ", "))})
+					What: fmt.Sprintf("state %s of %s has fields that this older code would strip: %s", is.Name, old.Name, strings.Join(lost, ", "))})
 			}
 		}
 	}
@@ -136,16 +151,17 @@ func (p *Plan) stripped(next *Plan, known []Conflict) (found []Conflict) {
 // Advance returns the lineage after next has replaced the current plan, and gives next the names that it will be stored under.
 // What is given up gets new topics, so that nothing stale can be read under its name. Every conflict must have been given up.
 func (l *Lineage) Advance(current, next *Plan) Lineage {
-	after := Lineage{Revision: l.Revision + 1, Editions: slices.Clone(l.Editions), Wipes: slices.Clone(l.Wipes)}
+	after := Lineage{Revision: l.Revision + 1, Editions: slices.Clone(l.Editions), Wipes: slices.Clone(l.Wipes), WentBack: l.ranBefore(current, next)}
 	if l.rank(current) < 0 {
 		after.rankNewest(current.Edition())
 	}
-	if i := after.rank(next); l.Resubmitted || i < 0 || i == after.rank(current) {
+	if i := after.rank(next); l.submitted(next) || i < 0 || i == after.rank(current) {
 		after.rankNewest(next.Edition())
 	}
 	lives := map[string]int{}
 	maps.Copy(lives, current.Lives)
-	for _, c := range current.Conflicts(next) {
+	conflicts := current.Conflicts(next)
+	for _, c := range conflicts {
 		for _, edge := range c.Edges {
 			lives[current.Edge(edge).baseName()]++
 		}
@@ -155,13 +171,14 @@ func (l *Lineage) Advance(current, next *Plan) Lineage {
 			after.Wipes = append(after.Wipes, Wipe{after.Revision, old.StoredName(), *c.wipe})
 		}
 	}
-	next.Inherit(lives)
+	next.Inherit(&Plan{Lives: lives})
+	next.Past = current.pastFor(next, conflicts)
 	return after
 }
 
-// Inherit names a plan's edges and changelogs as those of the plan that has these lives.
-func (p *Plan) Inherit(lives map[string]int) {
-	p.Lives = lives
+// Inherit names a plan's edges and changelogs as those of the one that is stored, and gives it that one's past.
+func (p *Plan) Inherit(stored *Plan) {
+	p.Lives, p.Past = stored.Lives, stored.Past
 	for _, e := range p.Edges {
 		base := e.baseName()
 		if e.Name, e.Base = p.inLife(base), base; e.Name == base {
@@ -189,7 +206,7 @@ func (e *Edge) baseName() string { return cmp.Or(e.Base, e.Name) }
 func (p *Plan) Parts() (parts []string) {
 	for _, c := range p.Components {
 		parts = append(parts, c.Name)
-		for _, s := range c.States {
+		for _, s := range p.types(c) {
 			parts = append(parts, c.Name+"/"+stateOf(s.Name))
 		}
 		for setting := range c.Pinned {

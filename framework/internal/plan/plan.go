@@ -19,6 +19,8 @@ type Plan struct {
 	Edges      []*Edge      `json:"edges"`
 	// Lives counts the times that a component or an edge was given up, by its stored name.
 	Lives map[string]int `json:"lives,omitempty"`
+	// Past has the types that states had under earlier plans, with the latest last, by the name in their component's changelog.
+	Past map[string][]State `json:"past,omitempty"`
 }
 
 // Kind says where a component's input comes from.
@@ -109,6 +111,8 @@ type Edge struct {
 	Feedback bool `json:"feedback,omitempty"`
 	// Base is the name that the code gives it, if an earlier edge of that name was given up.
 	Base string `json:"base,omitempty"`
+	// Named is set if the code names it, and does not leave that to its place among the receiver's inputs.
+	Named bool `json:"named,omitempty"`
 	// Timeless carries no watermarks, and its tuples' times do not count at the receiver.
 	Timeless bool `json:"timeless,omitempty"`
 }
@@ -144,6 +148,13 @@ func find[T any](list []*T, match func(*T) bool) *T {
 // Inputs lists the edges into a component.
 func (p *Plan) Inputs(component string) []*Edge {
 	return slices.DeleteFunc(slices.Clone(p.Edges), func(e *Edge) bool { return e.To != component })
+}
+
+// Twins lists the edges that only their order tells from one: they have its ends and the name of its stream.
+func (p *Plan) Twins(e *Edge) []*Edge {
+	return slices.DeleteFunc(p.Inputs(e.To), func(other *Edge) bool {
+		return other.Named || e.Named || other.From != e.From || other.Stream != e.Stream
+	})
 }
 
 // Downstream is the set of components that one or more edges lead to from the named one.

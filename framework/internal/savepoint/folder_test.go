@@ -45,7 +45,7 @@ func saved(t *testing.T) (dir string, p *plan.Plan, from savepoint.Source) {
 	from, err = c.Halt()
 	must(t, err)
 	dir = filepath.Join(t.TempDir(), "new", "savepoint")
-	_, err = savepoint.Write(dir, from, built.Plan, 1, topotest.Start)
+	_, err = savepoint.Write(dir, from, savepoint.Manifest{Plan: built.Plan, Generation: 1, Taken: topotest.Start})
 	must(t, err)
 	return dir, built.Plan, from
 }
@@ -129,7 +129,7 @@ func TestAFolderThatIsNotWholeIsRefused(t *testing.T) {
 
 func TestNothingIsOverwrittenAndAFailureLeavesNothing(t *testing.T) {
 	dir, p, from := saved(t)
-	if _, err := savepoint.Write(dir, from, p, 1, topotest.Start); err == nil || !strings.Contains(err.Error(), "overwrites nothing") {
+	if _, err := savepoint.Write(dir, from, savepoint.Manifest{Plan: p, Generation: 1, Taken: topotest.Start}); err == nil || !strings.Contains(err.Error(), "overwrites nothing") {
 		t.Errorf("got the error %v", err)
 	}
 	_, err := savepoint.Open(dir)
@@ -140,7 +140,7 @@ func TestNothingIsOverwrittenAndAFailureLeavesNothing(t *testing.T) {
 			return broken
 		}
 		return from(c, task, use)
-	}, p, 1, topotest.Start)
+	}, savepoint.Manifest{Plan: p, Generation: 1, Taken: topotest.Start})
 	if !errors.Is(err, broken) || savepoint.Vacant(dir+"-2") != nil {
 		t.Errorf("got the error %v, and then %v", err, savepoint.Vacant(dir+"-2"))
 	}
@@ -164,7 +164,7 @@ func TestLargeStateGoesThroughADiskAndAFolder(t *testing.T) {
 	scratch := filepath.Join(t.TempDir(), "scratch")
 	budget, _ := disk.NewBudget(scratch, 1<<20, slog.New(slog.DiscardHandler))
 	for _, tasks := range []int{1, 3} {
-		folder, err := savepoint.Write(filepath.Join(t.TempDir(), "savepoint"), from, p, 1, topotest.Start)
+		folder, err := savepoint.Write(filepath.Join(t.TempDir(), "savepoint"), from, savepoint.Manifest{Plan: p, Generation: 1, Taken: topotest.Start})
 		must(t, err)
 		next, err := p.Resized(plan.Counts{Default: tasks})
 		must(t, err)

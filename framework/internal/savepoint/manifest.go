@@ -26,7 +26,9 @@ type Manifest struct {
 	Taken      time.Time  `json:"taken"`
 	Generation int        `json:"generation"`
 	Plan       *plan.Plan `json:"plan"`
-	Files      []File     `json:"files"`
+	// Editions ranks the versions that have run, so that older code is still known as such after a restore.
+	Editions []string `json:"editions,omitempty"`
+	Files    []File   `json:"files"`
 }
 
 // A File is an Avro container that holds a task's checkpoint, or else those entries of one of its tables that share a schema.

@@ -12,14 +12,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"time"
 
 	twmb "github.com/twmb/avro"
 	"github.com/twmb/avro/ocf"
 
 	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/internal/engine"
-	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
 // An entry's record has the size of its value, so that a value is moved as it is, and never decoded.
@@ -39,8 +37,8 @@ func Vacant(dir string) error {
 	return err
 }
 
-// Write makes a folder that holds every task of a plan. After an error it leaves none.
-func Write(dir string, from Source, p *plan.Plan, generation int, taken time.Time) (_ *Folder, err error) {
+// Write makes a folder that holds every task of a manifest's plan, and fills in its version and files. After an error it leaves none.
+func Write(dir string, from Source, m Manifest) (_ *Folder, err error) {
 	dir = filepath.Clean(dir)
 	if err := errors.Join(Vacant(dir), os.MkdirAll(filepath.Dir(dir), 0o777)); err != nil {
 		return nil, err
@@ -54,8 +52,9 @@ func Write(dir string, from Source, p *plan.Plan, generation int, taken time.Tim
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}()
-	f := &Folder{Manifest{Version: Version, Taken: taken.UTC(), Generation: generation, Plan: p, Files: []File{}}, dir}
-	for _, c := range p.Components {
+	m.Version, m.Taken, m.Files = Version, m.Taken.UTC(), []File{}
+	f := &Folder{m, dir}
+	for _, c := range m.Plan.Components {
 		for task := range c.Tasks {
 			if err := from(c, task, func(t Task) error { return f.writeTask(File{Component: c.Name, Task: task}, t) }); err != nil {
 				return nil, err

@@ -62,6 +62,6 @@ func (c *Cluster) Move(from savepoint.Source, old *plan.Plan, counts plan.Counts
 	for _, r := range records {
 		c.Log.Append(r)
 	}
-	c.topology, c.Names, c.deployment, c.Lineage = c.topology.With(next), names, rand.Text(), plan.Lineage{}
+	c.topology, c.Names, c.deployment, c.Lineage = c.topology.With(next), names, rand.Text(), c.Lineage.Rescaled()
 	return nil
 }

@@ -274,7 +274,7 @@ func wireUp(b *topo.Builder, stages []stage) {
 				n.Tasks(s.tasks)
 			}
 			if len(s.inputs) > 1 {
-				topo.AddInput(n, grouping(1), func(b *tally, ctx context.Context, in tuple, out topo.Out[tuple]) error {
+				topo.AddInput(n, grouping(1).Named("second"), func(b *tally, ctx context.Context, in tuple, out topo.Out[tuple]) error {
 					return b.take(ctx, 1, in, out)
 				})
 			}

@@ -43,7 +43,7 @@ func (c *Copy) Tables() (tables []TableInfo) {
 // StoredSchema is the latest schema of a table that has entries and is yet to be opened, and otherwise empty.
 func (s *Store) StoredSchema(name string) string {
 	if p := s.stored[name]; p != nil && p.Live > 0 && len(p.Schemas) > 0 {
-		return p.Schemas[len(p.Schemas)-1].Schema
+		return p.Schemas[p.Current].Schema
 	}
 	return ""
 }
