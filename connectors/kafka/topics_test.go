@@ -89,6 +89,10 @@ func TestBoundedKeepsTheEndOfItsFirstStart(t *testing.T) {
 	}
 }
 
+func TestAPatternMayEndInQuotedText(t *testing.T) {
+	expectStop(t, copying(t, topo.Topics{Pattern: `\Qorders.v1`, Bounded: true}), "no topic matches")
+}
+
 func TestBoundedPatternMustMatch(t *testing.T) {
 	expectStop(t, copying(t, topo.Topics{Pattern: "misspelt.*", Bounded: true}), "no topic matches")
 }

@@ -3,6 +3,8 @@ package flow
 import (
 	"bytes"
 	"encoding/gob"
+	"encoding/json"
+	"math/big"
 	"reflect"
 	"time"
 
@@ -26,6 +28,8 @@ func newKeyring[K any](t *topo.Task) keyring[K] {
 	gob.Register([]any{})
 	gob.Register(map[string]any{})
 	gob.Register(time.Time{})
+	gob.Register(json.Number(""))
+	gob.Register(new(big.Rat))
 	return keyring[K]{t, topo.KeyedValue[[]byte](t, "key")}
 }
 

@@ -2,8 +2,10 @@ package flow_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"math/rand/v2"
 	"os/exec"
 	"slices"
@@ -313,6 +315,16 @@ func TestRunTimeRowsAndKeys(t *testing.T) {
 	if expect(t, sim, "top", "3", "2"); sim.StateEntries() != 1 {
 		t.Errorf("%d entries of state, want only the spout's", sim.StateEntries())
 	}
+}
+
+func TestAWindowsKeyMayBeADecimal(t *testing.T) {
+	keys := []any{json.Number("1.5"), big.NewRat(1, 4)}
+	sim := start(t, func(b *topo.Builder) {
+		counts := flow.KeyBy(flow.Values(b, "in", 0, 1, 1), func(i int) any { return keys[i] }).Window(flow.Tumbling(time.Hour)).Count("count")
+		writeLines(flow.Map(counts, func(r flow.Result[any, int64]) string { return fmt.Sprint(r.Key, ": ", r.Value) }), "out")
+	})
+	sim.Drain()
+	expect(t, sim, "out", "1.5: 1", "1/4: 2")
 }
 
 func TestPrintedTextStaysText(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -420,4 +421,31 @@ func TestLookupsTableHasNoSayInTime(t *testing.T) {
 	sim.Drain()
 	expect(t, sim, "out", "a 0 10000 2")
 	expectLetters(t, sim)
+}
+
+func TestABoltHearsOfWatermarksAndSilence(t *testing.T) {
+	type bolt = topo.BoltFunc[event, string]
+	var marks []int64
+	silences := 0
+	sim := start(t, func(b *topo.Builder) {
+		n := topo.AddBolt(b, "listen", topo.Func(func(context.Context, event, topo.Out[string]) error { return nil }), topo.Shuffle(read(b, "in"))).Tasks(1)
+		topo.AddInput(n, topo.Watermarks(), func(_ bolt, _ context.Context, at time.Time, _ topo.Out[string]) error {
+			marks = append(marks, at.UnixMilli())
+			return nil
+		})
+		topo.AddInput(n, topo.Silences(), func(bolt, context.Context, time.Time, topo.Out[string]) error {
+			silences++
+			return nil
+		})
+	}, topotest.Topic("in", 1))
+	send(sim, "in", 0, at("a", 1000))
+	if sim.Drain(); !slices.Contains(marks, 1000-disorder) || silences > 0 {
+		t.Errorf("watermarks %v and %d silences", marks, silences)
+	}
+	for range 3 {
+		sim.Advance(time.Minute)
+	}
+	if silences == 0 {
+		t.Error("no silence was heard")
+	}
 }

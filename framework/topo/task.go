@@ -139,10 +139,6 @@ func (t *Task) Wake() { t.op.Rouse() }
 // PauseInput stops or resumes the tuples to a bolt's task while its outstanding work is at a limit. Signals still come.
 func (t *Task) PauseInput(paused bool) { t.op.Pause(paused) }
 
-// OnThrottle tells a spout when back pressure stops and resumes the calls to Next. f may run at the same time as Next.
-// Call it from the constructor.
-func (t *Task) OnThrottle(f func(throttled bool)) { t.op.Throttled = append(t.op.Throttled, f) }
-
 // EventTime is the time of the tuple in hand or of the timer that is firing. In other signals it is the latest seen.
 func (t *Task) EventTime() time.Time { return time.UnixMilli(t.op.Time()).UTC() }
 

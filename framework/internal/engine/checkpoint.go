@@ -117,11 +117,13 @@ func mustCodec[T any]() *avro.Codec[T] {
 	return codec
 }
 
-func (c *Checkpoint) encode(dst []byte) ([]byte, error) {
+// Encode appends the checkpoint as a changelog holds it.
+func (c *Checkpoint) Encode(dst []byte) ([]byte, error) {
 	return checkpointCodec.Append(append(dst, checkpointVersion), c)
 }
 
-func decodeCheckpoint(data []byte) (*Checkpoint, error) {
+// DecodeCheckpoint is the inverse of Encode.
+func DecodeCheckpoint(data []byte) (*Checkpoint, error) {
 	if len(data) == 0 {
 		return nil, errors.New("the changelog ends in a commit with no checkpoint")
 	} else if data[0] != checkpointVersion {

@@ -151,7 +151,7 @@ func (e *Executor) sealTask(t *Task) error {
 	offsets := map[log.Partition]int64{}
 	c := t.checkpoint(offsets)
 	var err error
-	if e.encoded, err = c.encode(e.encoded[:0]); err == nil {
+	if e.encoded, err = c.Encode(e.encoded[:0]); err == nil {
 		e.commit, err = t.store.Seal(e.commit[:0], e.encoded)
 	}
 	if err != nil {

@@ -50,9 +50,3 @@ func (e *Executor) draining() bool {
 	e.wakeAt(e.now + ordersPeriod)
 	return true
 }
-
-// Encode appends the checkpoint as a changelog holds it.
-func (c *Checkpoint) Encode(dst []byte) ([]byte, error) { return c.encode(dst) }
-
-// DecodeCheckpoint is the inverse of Encode.
-func DecodeCheckpoint(data []byte) (*Checkpoint, error) { return decodeCheckpoint(data) }

@@ -57,7 +57,6 @@ type Hooks struct {
 	Silence      []func() error
 	Wake         []func() error
 	BeforeCommit []func() error
-	Throttled    []func(bool)
 }
 
 func newOp(t *Task, def *Operator) *Op {

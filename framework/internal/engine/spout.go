@@ -147,9 +147,6 @@ func (w *SpoutWrapper) look() {
 		w.throttled = held
 		w.mu.Unlock()
 		w.changed.Broadcast()
-		for _, tell := range w.op.Throttled {
-			tell(held)
-		}
 	}
 	if held || t.pauses > 0 {
 		w.heard = e.now

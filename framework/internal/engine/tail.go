@@ -138,7 +138,7 @@ func (t *tail) finish() (*store.Store, *Checkpoint, error) {
 	s, err := t.copy.Finish(t.exec.env.Limits.SweepFloor)
 	checkpoint := &Checkpoint{Latest: startMark.Watermark, Mark: startMark}
 	if data := t.copy.Checkpoint(); err == nil && data != nil {
-		if checkpoint, err = decodeCheckpoint(data); err == nil {
+		if checkpoint, err = DecodeCheckpoint(data); err == nil {
 			checkpoint.LogFrom = s.From()
 		}
 	}

@@ -58,7 +58,7 @@ type conn struct {
 
 const (
 	sessionTimeout     = 6 * time.Second
-	heartbeatInterval  = 400 * time.Millisecond
+	heartbeatInterval  = 200 * time.Millisecond
 	transactionTimeout = 30 * time.Second
 )
 

@@ -73,10 +73,11 @@ type Topics struct {
 
 // Matcher returns the test of whether a topic is selected. A pattern never selects Kafka's topics or those under our prefix.
 func (t *Topics) Matcher(prefix string) func(topic string) bool {
-	pattern := regexp.MustCompile("^(?:" + t.Pattern + ")$")
+	pattern := regexp.MustCompile(t.Pattern)
+	pattern.Longest()
 	return func(topic string) bool {
 		internal := strings.HasPrefix(topic, "__") || strings.HasPrefix(topic, prefix+".")
-		return slices.Contains(t.Names, topic) || !internal && pattern.MatchString(topic)
+		return slices.Contains(t.Names, topic) || !internal && pattern.FindString(topic) == topic
 	}
 }
 
