@@ -23,6 +23,7 @@ var (
 	firstSeed = flag.Int("seed", 1, "the first seed")
 	quota     = flag.Int("faults", 50, "how many faults each of -seeds injects")
 	soak      = flag.Duration("soak", 0, "how long TestSoak runs")
+	brokers   = flag.Int("brokers", 3, "how many brokers BenchmarkRecovery starts")
 	patience  = flag.Duration("patience", 4*time.Minute, "the limit of every wait, which turns a hang into a failure")
 )
 

@@ -12,7 +12,7 @@ import (
 // BenchmarkRecovery reports the outage that the loss of one runner in three causes under default settings: the longest
 // that any event waits for its result. Each round has one, and the figures are the median and the worst of the rounds.
 func BenchmarkRecovery(b *testing.B) {
-	c := newCluster(b, strings.Split(*releases, ",")[0], 3)
+	c := newCluster(b, strings.Split(*releases, ",")[0], *brokers)
 	tr := newTrial(b, c, []string{"count"}, "--tasks=8")
 	for _, s := range tr.seats {
 		s.addresses = c.addresses()
