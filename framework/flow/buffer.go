@@ -2,6 +2,7 @@ package flow
 
 import (
 	"iter"
+	"sort"
 
 	"github.com/freshet-stream/freshet/framework/avro"
 	"github.com/freshet-stream/freshet/framework/topo"
@@ -21,16 +22,32 @@ func newBuffer[T any](t *topo.Task, name string, s Stream[T]) *buffer[T] {
 	return &buffer[T]{codec, topo.KeyedMap[slot, T](t, name, keeping(codec)...)}
 }
 
+// add finds the first free place of a millisecond by look-ups, since the places are numbered from 0 with no gap.
+// A walk would need the map's index, which costs more than all the rest.
 func (b *buffer[T]) add(at int64, v T) slot {
-	to := slot{At: at}
-	if _, taken := b.state.Lookup(to); taken {
-		for last := range b.state.BackFrom(slot{at, latest}) {
-			to.Seq = last.Seq + 1
-			break
-		}
+	free := func(seq int) bool {
+		_, taken := b.state.Lookup(slot{at, int64(seq)})
+		return !taken
 	}
+	low, high := 0, 0
+	for !free(high) {
+		low, high = high+1, 2*high+1
+	}
+	to := slot{at, int64(low + sort.Search(high-low, func(i int) bool { return free(low + i) }))}
 	b.state.Set(to, v)
 	return to
+}
+
+// take removes the tuples of one millisecond, and shows each.
+func (b *buffer[T]) take(at int64, see func(slot, T)) {
+	for place := (slot{At: at}); ; place.Seq++ {
+		v, ok := b.state.Lookup(place)
+		if !ok {
+			return
+		}
+		b.state.Delete(place)
+		see(place, v)
+	}
 }
 
 func (b *buffer[T]) slots(s span) iter.Seq2[slot, T] {

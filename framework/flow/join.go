@@ -173,15 +173,15 @@ func match[T, O, U any](t *topo.Task, own *intervalSide[T], other *intervalSide[
 
 func expire[T, U any](s *intervalSide[T], timer topo.Timer, alone func(*T) U, out topo.Out[U]) {
 	at := timer.Time.UnixMilli() - s.lifetime()
-	for place, v := range s.slots(span{at, at + 1}) {
-		if s.state.Delete(place); s.unmatched == nil {
-			continue
+	s.take(at, func(place slot, v T) {
+		if s.unmatched == nil {
+			return
 		}
 		if _, ok := s.unmatched.Lookup(place); ok {
 			s.unmatched.Delete(place)
-			out.EmitAlone(alone(&v), instant(at))
+			out.EmitAlone(alone(new(v)), instant(at))
 		}
-	}
+	})
 }
 
 type intervalJoiner[L, R, U any] struct {

@@ -76,13 +76,13 @@ func (j *tableJoiner[L, R, U]) settle(_ context.Context, timer topo.Timer, out t
 			j.versions.Delete(since)
 		}
 	}
-	for place, v := range j.waiting.slots(span{at, at + 1}) {
-		if j.waiting.state.Delete(place); current != nil {
+	j.waiting.take(at, func(_ slot, v L) {
+		if current != nil {
 			out.EmitAlone(j.join(v, new(copyOf(j.codec, *current))), instant(at))
 		} else if j.kind == Left {
 			out.EmitAlone(j.join(v, nil), instant(at))
 		}
-	}
+	})
 	return nil
 }
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"sync"
+	"runtime/metrics"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -19,12 +19,18 @@ import (
 // A local copy is kept this long after its task has left, in case it comes back.
 const keepUnused = 10 * time.Minute
 
-// collectSooner shrinks the heap's headroom once memory is short. That costs little, as most state holds no pointers.
-var collectSooner = sync.OnceFunc(func() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35)
+// collectSooner shrinks the heap's headroom once the heap is large, unless the user has chosen one. That costs little, as
+// most state and all buffers hold no pointers.
+func collectSooner(ctx context.Context) {
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
+	for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil && os.Getenv("GOGC") == ""; <-ticks {
+		if metrics.Read(heap); heap[1].Value.Uint64() != 100 {
+			return
+		} else if heap[0].Value.Uint64() > 48<<20 {
+			debug.SetGCPercent(35)
+		}
 	}
-})
+}
 
 // openDisk sets the budget for state, which spills into the given folder or else a temporary one.
 func (s *session) openDisk(folder string) error {
@@ -45,9 +51,9 @@ func (s *session) openDisk(folder string) error {
 		bytes = min(int64(limit), debug.SetMemoryLimit(-1)) / 2
 	}
 	budget, shelf := disk.NewBudget(dir, int(bytes), s.options.Log)
-	budget.Exceeded = collectSooner
 	ctx, cancel := context.WithCancel(context.Background())
 	go shelf.Tidy(ctx, keepUnused)
+	go collectSooner(ctx)
 	s.options.Budget, s.options.Standbys, s.closers = budget, s.config.Standbys, append(s.closers, cancel)
 	return nil
 }

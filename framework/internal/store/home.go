@@ -51,8 +51,6 @@ type Budget struct {
 	Shelf Shelf
 	// JournalAbove is the encoded size from which a task in memory keeps its changelog on the shelf too. 0 is never.
 	JournalAbove int
-	// Exceeded, if it is set, is called whenever the tasks are found to hold more than Limit.
-	Exceeded func()
 
 	mu   sync.Mutex
 	held map[*Home]int
@@ -84,9 +82,6 @@ func (h *Home) pressed(bytes int) bool {
 	}
 	// If the largest does not give way, as when its code is stuck, all but the small ones do.
 	turn := 4*bytes >= 3*largest || total-h.Limit > h.Limit/2 && 2*bytes*len(h.held) >= total
-	if total > h.Limit && h.Exceeded != nil {
-		h.Exceeded()
-	}
 	return h.Name != "" && total > h.Limit && turn && bytes > h.Limit/1024
 }
 

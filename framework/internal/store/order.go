@@ -33,9 +33,15 @@ type rank struct {
 	low, id      uint32
 }
 
-func (o *order) rank(id uint32) rank {
-	var head [20]byte
-	copy(head[:], o.key(id))
+const rankBytes = 20
+
+var allOnes = bytes.Repeat([]byte{0xFF}, rankBytes)
+
+func (o *order) rank(id uint32) rank { return rankOf(o.key(id), id) }
+
+func rankOf(key []byte, id uint32) rank {
+	var head [rankBytes]byte
+	copy(head[:], key)
 	return rank{binary.BigEndian.Uint64(head[:]), binary.BigEndian.Uint64(head[8:]), binary.BigEndian.Uint32(head[16:]), id}
 }
 
@@ -95,11 +101,15 @@ func (o *order) walk(over scan, see func(uint32) bool) {
 		walk = o.tree.DescendLessOrEqual
 	}
 	// The tree must not change during a walk, so ids are taken in runs: short at first, since many scans want one.
-	var ids []uint32
-	for run, next := 2, over.from; ; run = min(4*run, 512) {
+	ids := make([]uint32, 0, 8)
+	// A rank settles a short prefix, unless a walk in reverse meets a shorter key whose padding passes for the prefix's end.
+	prefix, short := rankOf(over.prefix, absent), len(over.prefix) <= rankBytes && (!over.reverse || !bytes.HasSuffix(over.prefix, []byte{0}))
+	mask := rankOf(allOnes[:min(len(over.prefix), rankBytes)], absent)
+	for run, next := 7, over.from; ; run = min(4*run, 512) {
 		ids, o.pivot = ids[:0], next
 		walk(o.rank(absent), func(r rank) bool {
-			if !bytes.HasPrefix(o.key(r.id), over.prefix) {
+			if r.high&mask.high != prefix.high || r.middle&mask.middle != prefix.middle || r.low&mask.low != prefix.low ||
+				!short && !bytes.HasPrefix(o.key(r.id), over.prefix) {
 				return false
 			}
 			ids = append(ids, r.id)
