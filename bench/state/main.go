@@ -68,14 +68,14 @@ func measureRestore(r *rig, keys int64) {
 	runner := r.start("a")
 	r.rate("each", keys)
 	live := r.changelogSize()
-	for range 5 {
+	for range 10 {
 		size := r.changelogSize()
 		kill(runner)
 		r.send(r.prepare("uniform", 1000, 1000)...)
 		runner = r.start("a")
 		took := r.silence(time.Now(), time.Now())
 		fmt.Printf("a changelog of %.2f times the state: results in %s, which is %.0f keys a second\n", float64(size)/float64(live), took, float64(keys)/took.Seconds())
-		r.rate("uniform", keys*2/5)
+		r.rate("uniform", keys*3/10)
 	}
 	fmt.Println("exact")
 }

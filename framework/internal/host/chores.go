@@ -77,21 +77,13 @@ func (h *Host) watchSources(ctx context.Context) {
 	}
 }
 
-// tidy trims the internal topics, shows all-grouped readers to lag tools, and notices a topic that was deleted under us.
+// tidy shows all-grouped readers to lag tools, and notices a topic that was deleted under us.
 func (h *Host) tidy(ctx context.Context, stop context.CancelCauseFunc) {
-	trimmed, shown := map[log.Partition]int64{}, map[taskID]map[log.Partition]int64{}
-	for round, warned := 1, false; sleep(ctx, tidyPeriod); round++ {
+	shown := map[taskID]map[log.Partition]int64{}
+	for sleep(ctx, tidyPeriod) {
 		attempt, cancel := context.WithTimeout(ctx, chorePatience)
 		h.instruct() // a savepoint's hold may have lapsed
-		statuses := h.Board.Statuses()
-		// One runner trims for all: the one with the first task.
-		if statuses[0].Runner == h.options.Runner && h.latest.Load().Move() == nil {
-			if err := h.trim(attempt, trimmed, round%20 == 0); err != nil && !warned && ctx.Err() == nil {
-				h.log.Warn("cannot trim the internal topics, so they keep everything and will grow", "error", err)
-				warned = true
-			}
-		}
-		for _, s := range statuses {
+		for _, s := range h.Board.Statuses() {
 			if s.Runner == h.options.Runner && s.Committed != nil {
 				h.showBroadcastOffsets(attempt, s, shown)
 			}
@@ -101,23 +93,6 @@ func (h *Host) tidy(ctx context.Context, stop context.CancelCauseFunc) {
 		}
 		cancel()
 	}
-}
-
-func (h *Host) trim(ctx context.Context, trimmed map[log.Partition]int64, statusToo bool) error {
-	before := h.Board.Trimmable(h.names)
-	if statusToo {
-		if layout, err := h.cluster.Survey(ctx, &plan.Topics{Names: []string{h.names.Status()}}, ""); err == nil && len(layout.Extents) == 1 {
-			before[layout.Extents[0].Partition] = layout.Extents[0].End - keptReports
-		}
-	}
-	if maps.DeleteFunc(before, func(p log.Partition, offset int64) bool { return offset <= trimmed[p] }); len(before) == 0 {
-		return nil
-	}
-	if err := h.cluster.Trim(ctx, before); err != nil {
-		return err
-	}
-	maps.Copy(trimmed, before)
-	return nil
 }
 
 // showBroadcastOffsets follows a task's commits with the offsets of its own group. Nothing but lag tools reads them.

@@ -131,6 +131,7 @@ func (h *Host) work(ctx context.Context) (finished bool, err error) {
 	choresDone.Go(func() { h.obey(chores, stop) })
 	choresDone.Go(func() { h.watchSources(chores) })
 	choresDone.Go(func() { h.tidy(chores, stop) })
+	choresDone.Go(func() { h.keepTrimmed(chores) })
 	choresDone.Go(func() { h.retire(chores) })
 	choresDone.Go(func() { h.sweep(chores) })
 

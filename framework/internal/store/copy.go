@@ -180,9 +180,7 @@ func (c *Copy) takeGroups(groups []byte, skipSweeps bool) error {
 		}
 		// A copy that is not whole is reading a sweep that has finished.
 		if role != ofChanges && skipSweeps {
-			if err := p.noteSweep(entries, role == ofSortedSweep, c.disk == nil); err != nil {
-				return err
-			}
+			p.noteSweep(entries, role == ofSortedSweep, c.disk == nil)
 		}
 	}
 	return nil

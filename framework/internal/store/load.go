@@ -30,7 +30,7 @@ func (t *Table[V]) load(p *part) error {
 		}
 	}
 	t.hashTable = hashTable[V]{slots: p.slots, used: p.used, ids: p.ids, free: p.free, long: p.long, freeLong: p.freeLong, longSize: p.longSize}
-	t.rewritten = p.rewritten
+	t.sweptKeys = p.sweptKeys
 	spilled := t.store.copy != nil
 	if spilled { // the part keeps its changes, for the next save
 		t.slots, t.free, t.freeLong, t.long = slices.Clone(p.slots), slices.Clone(p.free), slices.Clone(p.freeLong), nil

@@ -1,8 +1,8 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
-	"hash/maphash"
 	"slices"
 )
 
@@ -15,9 +15,10 @@ type part struct {
 	// Current is the schema of all that was written after the offset Since.
 	Current int
 	Since   int64
-	// The unfinished sweep has rewritten the entries up to the key SweptTo, and those whose ids are marked.
+	// The unfinished sweep has rewritten the entries up to the key SweptTo, and those in sweptKeys: lists of entries with no values.
 	SweptTo   []byte
-	rewritten []bool
+	sweptKeys [][]byte
+	sweptSize int
 
 	hashTable[span]
 	// Values are only ever appended to chunks. Each starts with the index of its schema, as on the disk.
@@ -41,7 +42,7 @@ func (p *part) value(e *entry[span]) []byte {
 	return p.chunks[e.value.chunk][e.value.start:][:e.value.size]
 }
 
-func (p *part) memory() int { return p.hashTable.memory() + p.appended }
+func (p *part) memory() int { return p.hashTable.memory() + p.appended + p.sweptSize }
 
 // declare returns the index of a group's schema. Schemas that differ only in logical types share a fingerprint.
 func (p *part) declare(fingerprint uint64, schema []byte) int {
@@ -74,7 +75,7 @@ func (p *part) mixed() bool {
 
 // sweptFrom ends a sweep, and forgets the schemas that it has left no value of.
 func (p *part) sweptFrom(offset int64) {
-	p.SweptTo, p.rewritten = nil, nil
+	p.SweptTo, p.sweptKeys, p.sweptSize = nil, nil, 0
 	for i := 0; i < len(p.Schemas) && offset > p.Since; i++ {
 		if i != p.Current {
 			p.Schemas[i].Schema = ""
@@ -89,27 +90,6 @@ func (p *part) split(stored []byte) (schema int, value []byte, err error) {
 		return 0, nil, errCorrupt
 	}
 	return int(index), stored[n:], nil
-}
-
-// each shows a group's entries, with their keys' hashes. The value of a deletion is nil.
-func (p *part) each(entries []byte, see func(key, value []byte, hash uint64)) error {
-	var keys, values [4 * WarmBatch][]byte
-	var hashes [len(keys)]uint64
-	for in := (input{data: entries}); len(in.data) > 0; {
-		n := 0
-		for ; n < len(keys) && len(in.data) > 0; n++ {
-			keys[n], values[n] = in.entry()
-			hashes[n] = maphash.Bytes(seed, keys[n])
-		}
-		if in.bad {
-			return errCorrupt
-		}
-		p.warmHashes(hashes[:n])
-		for i, key := range keys[:n] {
-			see(key, values[i], hashes[i])
-		}
-	}
-	return nil
 }
 
 // replay takes a group's entries. Deletions are kept if there is a disk that has yet to hear of them.
@@ -134,18 +114,21 @@ func (p *part) replay(schema int, entries []byte, keepDeletions bool) error {
 }
 
 // noteSweep records how far a sweep has come, so that the next owner can finish it.
-func (p *part) noteSweep(entries []byte, sorted, inMemory bool) error {
-	if inMemory {
-		p.rewritten = append(p.rewritten, make([]bool, int(p.ids)-len(p.rewritten))...)
+func (p *part) noteSweep(entries []byte, sorted, inMemory bool) {
+	var keys, last []byte
+	for in := (input{data: entries}); len(in.data) > 0; {
+		if last, _ = in.entry(); in.bad {
+			return
+		} else if inMemory {
+			keys = appendKey(keys, last, 1)
+		}
 	}
-	return p.each(entries, func(key, _ []byte, hash uint64) {
-		if sorted {
-			p.SweptTo = append(p.SweptTo[:0], key...)
-		}
-		if id, _ := p.find(key, hash); inMemory && id != absent {
-			p.rewritten[id] = true
-		}
-	})
+	if sorted && last != nil {
+		p.SweptTo = bytes.Clone(last)
+	}
+	if len(keys) > 0 {
+		p.sweptKeys, p.sweptSize = append(p.sweptKeys, keys), p.sweptSize+cap(keys)
+	}
 }
 
 func (p *part) keep(head, value []byte) span {
@@ -169,5 +152,5 @@ func (p *part) compact() {
 }
 
 func (p *part) forget() {
-	p.hashTable, p.chunks, p.appended, p.inUse, p.rewritten = hashTable[span]{}, nil, 0, 0, nil
+	p.hashTable, p.chunks, p.appended, p.inUse, p.sweptKeys, p.sweptSize = hashTable[span]{}, nil, 0, 0, nil, 0
 }

@@ -12,7 +12,7 @@ import (
 
 // A sweep starts when the log is this many times the live state, and writes sweepPace bytes for each byte of changes.
 // The log then peaks below three times the live state.
-const sweepAbove, sweepPace = 1.6, 5
+const sweepAbove, sweepPace = 1.5, 5
 
 // trail is the store's account of its changelog.
 type trail struct {
@@ -150,8 +150,10 @@ func (s *Store) appendCommit(dst, checkpoint []byte) ([]byte, error) {
 func (t *Table[V]) describe() *tableInfo { return &t.info }
 
 func (t *Table[V]) beginSweep(resume bool) {
-	if !resume {
-		t.rewritten = nil
+	if t.rewritten = nil; resume {
+		t.rewritten = make([]bool, t.ids)
+	} else {
+		t.sweptKeys = nil
 	}
 	t.sweepAt, t.sweepEnd, t.info.sweepKey, t.info.declared = 0, t.ids, nil, false
 	t.info.swept = tally{}
@@ -201,7 +203,10 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 			return err
 		})
 	}
-	for ; err == nil && len(dst)-body < sweep && t.sweepAt < t.sweepEnd; t.sweepAt++ {
+	if role == ofSweep {
+		err = t.markRewritten(4 * sweep)
+	}
+	for ; err == nil && len(t.sweptKeys) == 0 && len(dst)-body < sweep && t.sweepAt < t.sweepEnd; t.sweepAt++ {
 		if e := t.at(t.sweepAt); e.flags&live != 0 && (int(t.sweepAt) >= len(t.rewritten) || !t.rewritten[t.sweepAt]) {
 			entries++
 			dst, err = t.appendPut(dst, e)
@@ -220,6 +225,19 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 		}
 	}
 	return dst, size, t.swept(), nil
+}
+
+// markRewritten looks up about that many bytes of sweptKeys. Doing it all at once would delay the task's first results.
+func (t *Table[V]) markRewritten(bytes int) (err error) {
+	for ; bytes > 0 && len(t.sweptKeys) > 0 && err == nil; t.sweptKeys = slices.Delete(t.sweptKeys, 0, 1) {
+		bytes -= len(t.sweptKeys[0])
+		err = t.each(t.sweptKeys[0], func(key, _ []byte, hash uint64) {
+			if id, e := t.find(key, hash); e != nil && int(id) < len(t.rewritten) {
+				t.rewritten[id] = true
+			}
+		})
+	}
+	return err
 }
 
 // sweepDisk appends the next entries that the disk has, as they are now, until dst has reached a length.

@@ -24,7 +24,9 @@ type Table[V any] struct {
 	order   *order
 	// The running sweep has yet to visit the ids from sweepAt to sweepEnd. Later ones were born after it began.
 	sweepAt, sweepEnd uint32
-	rewritten         []bool // by id: the sweep got there under the last owner
+	// The entries that it rewrote under earlier owners: by key, until they have been looked up, and then by id.
+	sweptKeys [][]byte
+	rewritten []bool
 }
 
 type previous[V any] struct {

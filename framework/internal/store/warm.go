@@ -79,3 +79,24 @@ func (h *hashTable[V]) warm(ids []uint32) {
 	}
 	prefetch.All(ends[:2*len(ids)])
 }
+
+// each shows a group's entries, with their keys' hashes. The value of a deletion is nil.
+func (h *hashTable[V]) each(entries []byte, see func(key, value []byte, hash uint64)) error {
+	var keys, values [4 * WarmBatch][]byte
+	var hashes [len(keys)]uint64
+	for in := (input{data: entries}); len(in.data) > 0; {
+		n := 0
+		for ; n < len(keys) && len(in.data) > 0; n++ {
+			keys[n], values[n] = in.entry()
+			hashes[n] = maphash.Bytes(seed, keys[n])
+		}
+		if in.bad {
+			return errCorrupt
+		}
+		h.warmHashes(hashes[:n])
+		for i, key := range keys[:n] {
+			see(key, values[i], hashes[i])
+		}
+	}
+	return nil
+}
