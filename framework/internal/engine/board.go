@@ -250,6 +250,12 @@ func (b *Board) Trimmable(n plan.Names) map[log.Partition]int64 {
 	return before
 }
 
+func (b *Board) logFrom(component string, task int) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.tasks[component][task].checkpoint().LogFrom
+}
+
 func edgePartition(n plan.Names, e *plan.Edge, task int) log.Partition {
 	if e.Shared() {
 		task = 0

@@ -14,11 +14,12 @@ import (
 
 // A tail reads a task's changelog into a copy: to restore the task, or to be ready for it while it runs elsewhere.
 type tail struct {
-	exec     *Executor
-	index    int
-	copy     *store.Copy
-	feed     *feed // nil until the copy has taken all that the disk has
-	patience int64 // until when it waits for its disk
+	exec      *Executor
+	index     int
+	copy      *store.Copy
+	feed      *feed // nil until the copy has taken all that the disk has
+	patience  int64 // until when it waits for its disk
+	skippedTo int64
 
 	// What read found, until step takes it.
 	busy, replaying bool
@@ -84,10 +85,22 @@ func (t *tail) step() (busy bool, err error) {
 		return true, err
 	}
 	if t.feed == nil && !t.replaying {
-		t.feed = newFeed(t.exec.changelog(t.index), t.copy.Offset(), 0)
+		t.feed = newFeed(t.exec.changelog(t.index), t.from(), 0)
 		t.exec.reader.add(t.feed)
 	}
 	return busy, nil
+}
+
+// from is where to read from. An empty copy passes over what is about to be trimmed, unless that has been tried: the
+// report may be older than the last trim.
+func (t *tail) from() int64 {
+	from := t.exec.env.Board.logFrom(t.exec.def.Name, t.index)
+	if t.copy.Offset() >= 0 || from <= t.skippedTo {
+		return t.copy.Offset()
+	}
+	t.skippedTo = from
+	t.copy.Starts(from)
+	return from
 }
 
 // readTails has all the tails that have input read it at once, so that a restore uses every core.
