@@ -24,7 +24,7 @@ func FuzzCheckpoint(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if twice, _ := again.encode(nil); !bytes.Equal(once, twice) {
+		if twice, _ := again.Encode(nil); !bytes.Equal(once, twice) {
 			t.Errorf("%+v came back as %+v", c, again)
 		}
 	})

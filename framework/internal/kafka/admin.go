@@ -100,7 +100,8 @@ func (c *Cluster) Ensure(ctx context.Context, retention Retention, topics ...pla
 	for _, t := range topics {
 		names = append(names, t.Name)
 	}
-	for asked := false; ; asked = true {
+	for round := 0; ; round++ {
+		asked := round%50 != 0 // a topic that was being deleted has to be asked for again
 		found, err := c.Topics(ctx, names...)
 		if err != nil && !kerr.IsRetriable(err) {
 			return nil, err

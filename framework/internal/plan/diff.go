@@ -37,9 +37,6 @@ type Conflict struct {
 	revived bool
 }
 
-// Admit returns an error that lists the conflicts, if there are any.
-func (p *Plan) Admit(next *Plan) error { return Refusal(p.Name, p.Conflicts(next)) }
-
 // Conflicts lists what next would orphan or misread if it ran on the topics that p wrote.
 func (p *Plan) Conflicts(next *Plan) (found []Conflict) {
 	for _, old := range p.Components {

@@ -229,7 +229,7 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 
 // markRewritten looks up about that many bytes of sweptKeys. Doing it all at once would delay the task's first results.
 func (t *Table[V]) markRewritten(bytes int) (err error) {
-	for ; bytes > 0 && len(t.sweptKeys) > 0 && err == nil; t.sweptKeys = slices.Delete(t.sweptKeys, 0, 1) {
+	for ; bytes > 0 && len(t.sweptKeys) > 0 && err == nil; t.sweptKeys[0], t.sweptKeys = nil, t.sweptKeys[1:] {
 		bytes -= len(t.sweptKeys[0])
 		err = t.each(t.sweptKeys[0], func(key, _ []byte, hash uint64) {
 			if id, e := t.find(key, hash); e != nil && int(id) < len(t.rewritten) {

@@ -106,6 +106,7 @@ func (s *Store) spill() (err error) {
 	if err == nil {
 		err = c.write(nil) // even if every table has become empty
 	}
+	// A running sweep is given up, since the disk keeps another order. The new copy must not resume it from a later offset.
 	c.Start, c.From, c.SweepFrom, c.Latest = 0, s.from, -1, []byte{}
 	s.copy, s.spilling, s.sweeping, s.cutShort = c, false, false, false
 	for _, t := range s.tables {
