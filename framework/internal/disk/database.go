@@ -30,6 +30,7 @@ type database struct {
 	// Iterators are kept because they are dear to make, and replaced because they hold on to old files.
 	getter, walker *pebble.Iterator
 	reads          int
+	ahead          ahead
 }
 
 const (
@@ -79,35 +80,48 @@ func (d *database) guard(err *error) {
 }
 
 func (d *database) view(it **pebble.Iterator) (err error) {
-	if d.reads++; d.reads%readsPerView == 0 {
-		d.dropViews()
-	}
 	if *it == nil {
 		*it, err = d.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	}
 	return err
 }
 
+func (d *database) countRead() {
+	if d.reads++; d.reads%readsPerView == 0 {
+		d.dropViews()
+	}
+}
+
 func (d *database) dropViews() {
-	for _, it := range []*pebble.Iterator{d.getter, d.walker} {
+	for _, it := range append(d.ahead.getters[:], d.getter, d.walker) {
 		if it != nil {
 			_ = it.Close() // it repeats an error that its reader has had
 		}
 	}
-	d.getter, d.walker = nil, nil
+	d.getter, d.walker, d.ahead = nil, nil, ahead{}
 }
 
 func (d *database) Get(key []byte) ([]byte, error) {
-	if err := d.view(&d.getter); err != nil {
+	d.countRead()
+	if value, ok := d.ahead.take(key); ok {
+		return value, nil
+	}
+	return d.seek(&d.getter, key)
+}
+
+func (d *database) seek(with **pebble.Iterator, key []byte) ([]byte, error) {
+	if err := d.view(with); err != nil {
 		return nil, err
 	}
-	if !d.getter.SeekPrefixGE(key) {
-		return nil, d.getter.Error()
+	it := *with
+	if !it.SeekPrefixGE(key) {
+		return nil, it.Error()
 	}
-	return d.getter.ValueAndErr()
+	return it.ValueAndErr()
 }
 
 func (d *database) Walk(lower, upper []byte, reverse bool, see func(key, value []byte) bool) error {
+	d.countRead()
 	if err := d.view(&d.walker); err != nil {
 		return err
 	}

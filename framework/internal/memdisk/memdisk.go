@@ -47,6 +47,8 @@ func (d *disk) Get(key []byte) ([]byte, error) {
 	return found.value, nil
 }
 
+func (*disk) Expect([][]byte) {}
+
 func (d *disk) Walk(lower, upper []byte, reverse bool, see func(key, value []byte) bool) error {
 	if !reverse {
 		d.AscendRange(pair{key: lower}, pair{key: upper}, func(p pair) bool { return see(p.key, p.value) })

@@ -11,6 +11,8 @@ import (
 type Disk interface {
 	// Get returns nil if the key has no value. The value is good until the next call.
 	Get(key []byte) ([]byte, error)
+	// Expect says that Get will soon be called with these keys, of which there are WarmBatch at most.
+	Expect(keys [][]byte)
 	// Walk shows the entries from lower up to but not including upper, or those in reverse, until see returns false.
 	Walk(lower, upper []byte, reverse bool, see func(key, value []byte) bool) error
 	// Write removes ranges of keys and adds entries, which are in order, durably and all or nothing. A nil value deletes.

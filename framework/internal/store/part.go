@@ -33,7 +33,12 @@ type writtenAs struct {
 
 type span struct{ chunk, start, size uint32 }
 
-func (p *part) prefix() []byte { return binary.BigEndian.AppendUint32(nil, p.ID) }
+func (p *part) prefix() []byte { return p.appendKey(nil, nil) }
+
+// appendKey appends a key as the disk has it.
+func (p *part) appendKey(dst, key []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, p.ID), key...)
+}
 
 func (p *part) value(e *entry[span]) []byte {
 	if e.flags&live == 0 {

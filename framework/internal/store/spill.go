@@ -162,8 +162,8 @@ func (t *Table[V]) evict(keepAll bool) {
 
 // onDisk returns what the disk has for a key that is not in memory.
 func (s *Store) onDisk(info *tableInfo, key []byte) []byte {
-	p := s.copy.Parts[info.name]
-	s.diskKey = append(append(s.diskKey[:0], byte(p.ID>>24), byte(p.ID>>16), byte(p.ID>>8), byte(p.ID)), key...)
+	info.credit = min(info.credit+2, 8*WarmBatch) // so reading ahead at most doubles the reads of a table that is seldom used
+	s.diskKey = s.copy.Parts[info.name].appendKey(s.diskKey[:0], key)
 	stored, err := s.copy.disk.Get(s.diskKey)
 	s.check(err)
 	return stored

@@ -33,6 +33,7 @@ type Store struct {
 	spilling bool  // at the next seal
 	loads    int
 	diskKey  []byte
+	expected [WarmBatch][]byte
 	fault    error
 
 	journal      *journal
@@ -62,6 +63,7 @@ type tableInfo struct {
 	sample, swept tally
 
 	cold     int    // live entries that are on the disk alone
+	credit   int    // how many keys may be read from the disk ahead of their use
 	readers  []any  // a *avro.Codec[V] for each of the part's schemas that is not the table's own
 	sweepKey []byte // where a sweep of the disk goes on; nil if none is running
 }

@@ -110,6 +110,11 @@ func TestATableMatchesAMapAcrossUndoesTrimsSpillsAndRestores(t *testing.T) {
 			return string(store.AppendPrefix(nil, bytes.Repeat([]byte("k"), rng.IntN(3)*15))) + fmt.Sprint(rng.IntN(60))
 		}
 		for range 400 {
+			coming := make([][]byte, rng.IntN(store.WarmBatch+1))
+			for i := range coming {
+				coming[i] = []byte(anyKey())
+			}
+			table.Warm(coming)
 			s.Begin()
 			before := maps.Clone(want)
 			for range rng.IntN(8) {

@@ -24,9 +24,27 @@ type warming struct {
 // Large reports whether the table is past the size that stays in the processor's cache by itself.
 func (h *hashTable[V]) Large() bool { return h.ids >= 1<<12 }
 
-// Warm has the processor fetch the entries of keys that will be used after the next two calls. In a large table a look-up
+// Warm prepares for keys that will be used after the next two calls, wherever their entries are.
+func (t *Table[V]) Warm(keys [][]byte) {
+	if t.warmKeys(keys); t.info.cold == 0 || t.info.credit < WarmBatch {
+		return
+	}
+	s, n := t.store, 0
+	p := s.copy.Parts[t.info.name]
+	for _, key := range keys {
+		if t.idOf(key) == absent {
+			s.expected[n], n = p.appendKey(s.expected[n][:0], key), n+1
+		}
+	}
+	if n > 1 {
+		t.info.credit -= n
+		s.copy.disk.Expect(s.expected[:n])
+	}
+}
+
+// warmKeys has the processor fetch the entries of keys that will be used after the next two calls. In a large table a look-up
 // would wait for memory twice: so this call starts on the keys' slots, and the next one on their entries.
-func (h *hashTable[V]) Warm(keys [][]byte) {
+func (h *hashTable[V]) warmKeys(keys [][]byte) {
 	if !h.Large() {
 		return
 	}
