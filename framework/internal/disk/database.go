@@ -46,7 +46,7 @@ func (d *database) open(cache *pebble.Cache) (err error) {
 	}
 	d.options = &pebble.Options{FS: shield{d.shelf.FS, &d.broken}, Cache: cache, Logger: logger{}, FormatMajorVersion: pebble.FormatTableFormatV6,
 		DisableWAL: true, MemTableSize: 256 << 10, MaxOpenFiles: 256, L0CompactionThreshold: 8, L0StopWritesThreshold: 1000,
-		LBaseMaxBytes: 128 << 20,
+		LBaseMaxBytes: 128 << 20, MaxManifestFileSize: 16 << 10, // by default it grows with each write, to 128 MB
 		EventListener: &pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) { d.broken.Store(&info.Details) },
 			BackgroundError: func(err error) {

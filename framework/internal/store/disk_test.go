@@ -156,6 +156,27 @@ func TestACorruptDiskIsGivenUp(t *testing.T) {
 	}
 }
 
+func TestADiskStaysSmallHoweverOftenItIsWritten(t *testing.T) {
+	j, shelf := new(changelog), pebbleShelf(t)
+	s := j.restore(t, homeOn(shelf, 1))
+	table := open[int](t, s, "t")
+	for i := range 1500 {
+		*table.Edit(key(i % 10)) = i % 10
+		j.commit(t, s)
+	}
+	s.Close()
+	dir, size := filepath.Join(t.Name(), "task"), int64(0)
+	names, _ := shelf.FS.List(dir)
+	for _, name := range names {
+		if info, err := shelf.FS.Stat(filepath.Join(dir, name)); err == nil && filepath.Ext(name) != ".sst" {
+			size += info.Size()
+		}
+	}
+	if size == 0 || size > 50_000 {
+		t.Errorf("%v take %d bytes besides the entries", names, size)
+	}
+}
+
 type fullFS struct{ vfs.FS }
 
 func (fullFS) GetDiskUsage(string) (vfs.DiskUsage, error) { return vfs.DiskUsage{}, nil }
