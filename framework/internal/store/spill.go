@@ -162,10 +162,12 @@ func (t *Table[V]) evict(keepAll bool) {
 
 // onDisk returns what the disk has for a key that is not in memory.
 func (s *Store) onDisk(info *tableInfo, key []byte) []byte {
-	info.credit = min(info.credit+2, 8*WarmBatch) // so reading ahead at most doubles the reads of a table that is seldom used
 	s.diskKey = s.copy.Parts[info.name].appendKey(s.diskKey[:0], key)
 	stored, err := s.copy.disk.Get(s.diskKey)
-	s.check(err)
+	// Reading ahead at most doubles the reads that find something. Those that do not are quick, thanks to the disk's filters.
+	if s.check(err); stored != nil {
+		info.credit = min(info.credit+2, 8*WarmBatch)
+	}
 	return stored
 }
 
