@@ -19,16 +19,24 @@ import (
 // A local copy is kept this long after its task has left, in case it comes back.
 const keepUnused = 10 * time.Minute
 
-// collectSooner shrinks the heap's headroom once the heap is large, unless the user has chosen one. That costs little, as
+// roomyHeap is the size to which the heap may grow with Go's usual headroom.
+const roomyHeap = 200 << 20
+
+// collectSooner shrinks the heap's headroom as the heap gets large, unless the user has chosen one. That costs little, as
 // most state and all buffers hold no pointers.
 func collectSooner(ctx context.Context) {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
+	heap, percent := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}, 100
 	for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil && os.Getenv("GOGC") == ""; <-ticks {
-		if metrics.Read(heap); heap[1].Value.Uint64() != 100 {
+		if metrics.Read(heap); heap[1].Value.Uint64() != uint64(percent) {
 			return
-		} else if heap[0].Value.Uint64() > 48<<20 {
-			debug.SetGCPercent(35)
 		}
+		if fits := min(max(int(100*roomyHeap/(heap[0].Value.Uint64()+1))-100, 35), 100); fits != percent {
+			percent = fits
+			debug.SetGCPercent(percent)
+		}
+	}
+	if percent != 100 {
+		debug.SetGCPercent(100) // so that the next run in this process does not take it for the user's
 	}
 }
 
