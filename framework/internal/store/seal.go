@@ -184,9 +184,10 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 	dst = appendHeader(dst, &t.info, t.count, role)
 	t.info.declared = true
 	body, entries, shares := len(dst), 0, t.codec.Shares()
-	if role == ofSortedSweep {
+	switch role {
+	case ofSortedSweep:
 		dst, entries, err = t.sweepDisk(dst, body+sweep)
-	} else if role == ofChanges {
+	case ofChanges:
 		err = t.drain(func(e *entry[V]) (err error) {
 			if e.flags&live != 0 {
 				if shares {
@@ -202,8 +203,7 @@ func (t *Table[V]) encode(dst []byte, sweep int) (out []byte, size int, finished
 			}
 			return err
 		})
-	}
-	if role == ofSweep {
+	case ofSweep:
 		err = t.markRewritten(4 * sweep)
 	}
 	for ; err == nil && len(t.sweptKeys) == 0 && len(dst)-body < sweep && t.sweepAt < t.sweepEnd; t.sweepAt++ {
