@@ -171,7 +171,9 @@ func TestLinksRepeatNoRows(t *testing.T) {
 	save(dir+"/day/a.log", "a")
 	save(outside+"/b.log", "b")
 	for name, to := range map[string]string{"current.log": "day/a.log", "day/up": "..", "latest": "day", "more": outside, "broken": "gone"} {
-		if err := os.Symlink(to, filepath.Join(dir, name)); err != nil {
+		if err := os.Symlink(to, filepath.Join(dir, name)); err != nil && os.Getenv("CI") == "true" {
+			t.Fatal(err)
+		} else if err != nil {
 			t.Skip("no symbolic links here:", err)
 		}
 	}

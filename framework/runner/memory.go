@@ -22,8 +22,8 @@ const keepUnused = 10 * time.Minute
 // roomyHeap is the size to which the heap may grow with Go's usual headroom.
 const roomyHeap = 200 << 20
 
-// collectSooner shrinks the heap's headroom as the heap gets large, unless the user has chosen one. That costs little, as
-// most state and all buffers hold no pointers.
+// collectSooner shrinks the heap's headroom as the heap gets large, unless the user has chosen one. That trades some
+// speed under full load for memory.
 func collectSooner(ctx context.Context) {
 	heap, percent := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}, 100
 	for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil && os.Getenv("GOGC") == ""; <-ticks {
