@@ -189,10 +189,42 @@ func (p *program) append(dst []byte, base unsafe.Pointer) ([]byte, error) {
 	return dst[:pos], nil
 }
 
+// decodeCommon decodes longs and strings from op i and position pos on, and stops at anything unusual. It calls nothing, so
+// it stays in registers. Short numbers get branches of their own, which let the processor run ahead to the next field.
+func (p *program) decodeCommon(src []byte, base unsafe.Pointer, i, pos int) (int, int) {
+	data := unsafe.Pointer(unsafe.SliceData(src))
+	for ; i < len(p.ops) && len(src)-pos >= 8; i++ {
+		var end int
+		o, u := &p.ops[i], binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(data, pos))[:])
+		switch {
+		case u&0x80 == 0:
+			u, end = u&0x7f, pos+1
+		case u&0x8000 == 0:
+			u, end = u&0x7f|u>>1&0x3f80, pos+2
+		case u&0x800000 == 0:
+			u, end = u&0x7f|u>>1&0x3f80|u>>2&0x1fc000, pos+3
+		case u&continued != continued:
+			u, end = varintIn(u), pos+varintLen(u)
+		default:
+			return i, pos
+		}
+		switch at, n := unsafe.Add(base, o.offset), unzigzag(u); {
+		case o.code == opLong:
+			*(*int64)(at), pos = n, end
+		case o.code == opString && uint64(n) <= uint64(len(src)-end):
+			b := src[end : end+int(n)]
+			*(*string)(at), pos = unsafe.String(unsafe.SliceData(b), len(b)), end+len(b)
+		default:
+			return i, pos
+		}
+	}
+	return i, pos
+}
+
 func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
-	pos, ops := 0, p.ops
-	for i := range ops {
-		o := &ops[i]
+	i, pos := p.decodeCommon(src, base, 0, 0)
+	for ; i < len(p.ops); i, pos = p.decodeCommon(src, base, i+1, pos) {
+		o := &p.ops[i]
 		at := unsafe.Add(base, o.offset)
 		if o.code > opBytes {
 			if len(src)-pos < o.size {
@@ -203,23 +235,9 @@ func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
 			continue
 		}
 
-		u := uint64(continued)
-		if len(src)-pos >= 8 {
-			u = binary.LittleEndian.Uint64(src[pos:])
-		}
-		switch {
-		case u&0x80 == 0:
-			u &= 0x7f
-			pos++
-		case u&continued != continued:
-			pos += varintLen(u)
-			u = varintIn(u)
-		default:
-			var n int
-			if u, n = binary.Uvarint(src[pos:]); n <= 0 {
-				return nil, o.fail(errVarint)
-			}
-			pos += n
+		u, size := binary.Uvarint(src[pos:])
+		if pos += size; size <= 0 {
+			return nil, o.fail(errVarint)
 		}
 		n := unzigzag(u)
 

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"unsafe"
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/internal/prefetch"
 )
 
 // A feed is one task's reading of one partition.
@@ -25,8 +27,27 @@ type feed struct {
 
 type batchOfRecords struct {
 	records []*log.Record
+	done    int
 	next    int64
 	bytes   int
+}
+
+func (q *batchOfRecords) pending() bool { return q.done < len(q.records) }
+
+// recordRun is how many of a user's records are given back to the client together, and fetched from memory ahead of their use.
+const recordRun = 32
+
+// endRun gives the last run of records back. That takes atomic steps, each of which would otherwise wait for a tuple's writes.
+func (q *batchOfRecords) endRun() {
+	for _, r := range q.records[(q.done-1)/recordRun*recordRun : q.done] {
+		r.Recycle()
+	}
+	var values [recordRun]*byte
+	ahead := q.records[q.done:min(q.done+recordRun, len(q.records))]
+	for i, r := range ahead {
+		values[i] = unsafe.SliceData(r.Value)
+	}
+	prefetch.All(values[:len(ahead)])
 }
 
 func newFeed(p log.Partition, offset int64, index int) *feed {
@@ -36,9 +57,9 @@ func newFeed(p log.Partition, offset int64, index int) *feed {
 // head returns the next record, or nil. It moves the position over offsets that hold none.
 func (f *feed) head() *log.Record {
 	for len(f.queue) > 0 {
-		if q := &f.queue[0]; len(q.records) > 0 {
-			f.offset = q.records[0].Offset
-			return q.records[0]
+		if q := &f.queue[0]; q.pending() {
+			f.offset = q.records[q.done].Offset
+			return q.records[q.done]
 		}
 		f.offset = f.queue[0].next
 		f.queue = slices.Delete(f.queue, 0, 1)
@@ -47,7 +68,7 @@ func (f *feed) head() *log.Record {
 }
 
 func (f *feed) pop() {
-	f.queue[0].records = f.queue[0].records[1:]
+	f.queue[0].done++
 	f.offset, f.index = f.offset+1, 0
 }
 

@@ -255,7 +255,7 @@ func (o *Outlet[T]) toEdges(at int64, direct int, targets [][]int) {
 			r.link.add(partition, t.tuple, at, encoded)
 			t.exec.bytes += len(encoded) + 1
 		}
-		sent = sent || r.link.edge.Grouping == plan.Direct == (direct != NoTask)
+		sent = sent || (r.choose == nil) == (direct != NoTask)
 	}
 	if !sent && len(o.chains)+len(o.writers) == 0 {
 		t.fail(fmt.Errorf("its tuple reaches no task of %s: EmitDirect goes with a direct grouping, and Emit with the others", o.routers[0].link.edge.To))

@@ -136,7 +136,7 @@ func (w *SourceWrapper) look() {
 		if p.err != nil && len(p.queue) == 0 {
 			w.recover(p)
 		}
-		if !slices.ContainsFunc(p.queue, func(q batchOfRecords) bool { return len(q.records) > 0 }) {
+		if !slices.ContainsFunc(p.queue, func(q batchOfRecords) bool { return q.pending() }) {
 			continue
 		}
 		if p.idle, p.heard = false, e.now; wholly {
@@ -222,7 +222,9 @@ func (w *SourceWrapper) runPart(p *part) {
 		}
 		p.read += int64(len(record.Value)) + 1
 		p.pop()
-		record.Recycle()
+		if q := &p.queue[0]; q.done%recordRun == 0 || !q.pending() {
+			q.endRun()
+		}
 		t.taken++
 		t.moved = true
 	}

@@ -112,7 +112,7 @@ func (k *conn) dataOptions() []kgo.Opt {
 		}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.KeepRetryableFetchErrors(), // or a corrupt log would be fetched for ever in silence
-		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(2 << 20), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
+		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(1 << 20), kgo.FetchMaxPartitionBytes(512 << 10), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
 	}
 }
 

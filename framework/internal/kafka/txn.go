@@ -92,7 +92,7 @@ func (k *conn) commit(txn *log.Txn) (err error) {
 }
 
 // slabSize is how many records are handed to the client between flushes. Their structs are then used again.
-const slabSize = 32 << 10
+const slabSize = 16 << 10
 
 func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 	var failure atomic.Pointer[error]

@@ -102,11 +102,13 @@ func (r *Records) Reset() {
 
 // Each fills in what a producer reads of the records that next returns, in order, and hands each to use. They point into r.
 func (r *Records) Each(now time.Time, next func() *Record, use func(*Record)) {
-	headers := r.headers
+	headers, target, to := r.headers, uint32(null), Partition{}
 	for _, page := range r.pages {
 		for len(page) > 0 {
 			head, rec := page[:recordHead], next()
-			to := r.targets[binary.LittleEndian.Uint32(head)]
+			if i := binary.LittleEndian.Uint32(head); i != target { // a task may be writing beside it, from another core
+				target, to = i, *r.targets[i]
+			}
 			rec.Topic, rec.Partition, rec.Timestamp, rec.Key, rec.Value, rec.Headers = to.Topic, to.Index, now, nil, nil, nil
 			if n := binary.LittleEndian.Uint32(head[4:]); n > 0 {
 				rec.Headers, headers = headers[:n:n], headers[n:]
