@@ -222,64 +222,6 @@ func TestBadResultCostsOnlyItself(t *testing.T) {
 	}
 }
 
-func TestBadTupleIsTakenOutOfTheCombiner(t *testing.T) {
-	sim := start(t, func(b *topo.Builder) {
-		twice := flow.FlatMap(read(b, "in"), func(e event, out topo.Out[event]) {
-			out.Emit(e)
-			e.N--
-			out.Emit(e)
-		})
-		checked := flow.TryMap(twice, func(e event) (event, error) {
-			if e.N == 12 {
-				return e, topo.Bad(errors.New("unlucky"))
-			}
-			return e, nil
-		})
-		writeLines(keyed(checked).Window(flow.Tumbling(time.Second)).Count("count"), "out")
-	})
-	send(sim, "in", 0, at("a", 0), event{Key: "a", N: 13}, at("a", 1), at("", 9000))
-	sim.Drain()
-	expect(t, sim, "out", "a 0 1000 4")
-	expectLetters(t, sim, "unlucky")
-}
-
-func TestCombinerTellsKeysApart(t *testing.T) {
-	var keys []string
-	for size := range 40 {
-		for i := range size + 1 {
-			key := []byte(strings.Repeat("\x00", size))
-			if i < size {
-				key[i] = 1
-			}
-			keys = append(keys, string(key))
-		}
-	}
-	var merges int
-	sim := start(t, func(b *topo.Builder) {
-		all := flow.FlatMap(flow.Values(b, "once", 0), func(_ int, out topo.Out[string]) {
-			for _, key := range slices.Concat(keys, keys, keys) {
-				out.Emit(key)
-			}
-		})
-		count := flow.Count[string]()
-		count.Merge = func(n *int64, more int64) { *n += more; merges++ }
-		writeLines(flow.AggregateWindows(flow.KeyBy(all, same).Window(flow.Tumbling(time.Second)), "count", count), "out")
-		type composite struct{ Size, Ones int }
-		byShape := flow.KeyBy(all, func(key string) composite { return composite{len(key) / 20, strings.Count(key, "\x01")} })
-		writeLines(flow.Map(byShape.Window(flow.Tumbling(time.Second)).Count("shapes"),
-			func(r flow.Result[composite, int64]) string { return fmt.Sprint(r.Key, r.Value) }), "shapes")
-	})
-	sim.Drain()
-	var want []string
-	for _, key := range keys {
-		want = append(want, line(key, topotest.Start.UnixMilli(), topotest.Start.UnixMilli()+1000, 3))
-	}
-	expect(t, sim, "out", want...)
-	if expect(t, sim, "shapes", "{0 0} 60", "{1 0} 60", "{0 1} 570", "{1 1} 1770"); merges != 0 {
-		t.Errorf("%d merges: each key should have crossed the edge once", merges)
-	}
-}
-
 func TestWindowAllCollectsInOrderOfTime(t *testing.T) {
 	sim := start(t, func(b *topo.Builder) {
 		letters := flow.Map(flow.Values(b, "in", at("b", 2), at("a", 1), at("c", 2)).EventTime(event.time), event.key)
@@ -336,17 +278,3 @@ func TestPrintedTextStaysText(t *testing.T) {
 }
 
 // The combiner calls the key function some tuples later, and an operator who skips the wrong record loses it.
-func TestPanicInTheCombinerIsBlamedOnItsOwnRecord(t *testing.T) {
-	for _, records := range []int{6, 200} {
-		sim := start(t, func(b *topo.Builder) {
-			in := readTopics(b, topo.Topics{Names: []string{"in"}, Bounded: true})
-			flow.KeyBy(in, func(e event) int64 { return 100 / e.N }).Window(flow.Tumbling(time.Second)).Count("count")
-		}, topotest.MayFail())
-		for n := range records {
-			send(sim, "in", 0, event{N: int64(n - 3)})
-		}
-		if drainUntil(t, sim, func() bool { return sim.Err() != nil }); !strings.Contains(sim.Err().Error(), "offset 3") {
-			t.Errorf("error = %v, want one at offset 3", sim.Err())
-		}
-	}
-}

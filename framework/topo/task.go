@@ -129,10 +129,6 @@ func (t *Task) AfterAbort(f func()) { t.op.AfterAbort(f) }
 // Node.DelayLimit. It applies until the next commit.
 func (t *Task) DelayCommit(until time.Time) { t.op.DelayCommit(until) }
 
-// MayBuffer reports whether a chained bolt may keep the tuple in hand in plain memory until BeforeCommit. It is false for a
-// while after a bad tuple, when the engine must be able to undo each one; pass the tuple straight on then.
-func (t *Task) MayBuffer() bool { return t.op.Buffer() }
-
 // Wake has the task's Wakeups input called soon. Any goroutine may call it.
 func (t *Task) Wake() { t.op.Rouse() }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/frame"
@@ -42,7 +43,7 @@ func (t *Task) due() (due, urgent bool) {
 	urgent = t.halted || t.slot.leaving
 	ended := t.ops[0].out.State == frame.Ended
 	// What is read and not committed counts as backlog, so all tasks together must hold too little to stop the spouts.
-	if e.now < t.delayUntil && !urgent && !ended && !e.draining() && t.read < max(e.def.DelayLimit, e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks))) {
+	if e.now < t.delayUntil && !urgent && !t.sharing && !ended && !e.draining() && t.read < max(e.def.DelayLimit, e.env.Limits.Backlog/int64(max(4, 2*e.def.Tasks))) {
 		e.wakeAt(min(t.delayUntil, e.now+ordersPeriod))
 		return false, false
 	}
@@ -85,23 +86,24 @@ func (e *Executor) Seal() {
 	b := &e.batch
 	b.txn.Offsets, b.txn.Landed = map[log.Partition]int64{}, map[int32]int64{}
 	var tasks []*Task
-	for _, s := range e.slots {
+	for _, t := range e.flushDue() {
+		err := e.sealTask(t)
 		switch {
-		case s == nil:
-		case s.wantsBarrier():
+		case err == nil:
+			tasks = append(tasks, t)
+		case t.sharing:
+			e.lose(err) // the batch may have some of its tuples already
+			return
+		default:
+			t.slot.fail(err)
+		}
+	}
+	for _, s := range e.slots {
+		if s != nil && s.wantsBarrier() {
 			s.barrierSent = true
 			b.txn.Changelog.Add(&s.changelog, store.BarrierKey, []byte(e.env.Board.runner), nil, time.Time{})
 			b.shares = append(b.shares, share{slot: s, restores: s.restores})
 			b.txn.Offsets[e.anchor(s)] = 0
-		case s.task != nil:
-			if due, _ := s.task.due(); !due {
-				continue
-			}
-			if err := e.sealTask(s.task); err != nil {
-				s.fail(err)
-			} else {
-				tasks = append(tasks, s.task)
-			}
 		}
 	}
 	e.bytes = 0
@@ -135,17 +137,32 @@ func (e *Executor) anchor(s *slot) log.Partition {
 	return log.Partition{Topic: e.env.Names.Tasks(), Index: int32(s.index)}
 }
 
+// flushDue calls the last hooks of the tasks that are due, and returns those that are still running then.
+func (e *Executor) flushDue() (tasks []*Task) {
+	for _, s := range e.slots {
+		if s == nil || s.task == nil {
+			continue
+		}
+		t := s.task
+		if due, _ := t.due(); !due {
+			continue
+		}
+		if t.fail(protect(func() error {
+			for _, op := range t.ops {
+				op.callAll(op.BeforeCommit)
+			}
+			return nil
+		})); t.err != nil {
+			s.fail(t.err)
+		}
+		tasks = append(tasks, t)
+	}
+	return slices.DeleteFunc(tasks, func(t *Task) bool { return t.slot.task != t })
+}
+
 // sealTask adds all of a task's work to the batch, apart from its frames.
 func (e *Executor) sealTask(t *Task) error {
 	b, s := &e.batch, t.slot
-	if t.fail(protect(func() error {
-		for _, op := range t.ops {
-			op.callAll(op.BeforeCommit)
-		}
-		return nil
-	})); t.err != nil {
-		return t.err
-	}
 	t.post()
 	t.unsealed = 0
 	offsets := map[log.Partition]int64{}
@@ -178,7 +195,8 @@ func (e *Executor) sealTask(t *Task) error {
 			timers.tidy()
 		}
 	}
-	s.sealed, t.commit, t.abort, t.moved, t.buffered, t.halted, t.read, t.delayUntil = c, nil, nil, false, false, false, 0, 0
+	s.sealed, t.commit, t.abort, t.read, t.delayUntil = c, nil, nil, 0, 0
+	t.moved, t.buffered, t.sharing, t.halted = false, false, false, false
 	return nil
 }
 

@@ -34,6 +34,7 @@ type Executor struct {
 	warm     []int
 	revoked  []func()
 	batch    batch
+	buffers  map[BufferName]any
 	flying   bool
 	landings int
 
@@ -235,7 +236,7 @@ func (e *Executor) disconnect(leave bool) {
 	}
 	e.follow(nil)
 	e.conn.Close(leave)
-	e.warm = nil
+	e.warm, e.buffers = nil, nil
 	e.conn, e.revoked, e.batch, e.flying, e.bytes, e.landings = nil, nil, batch{}, false, 0, 0
 }
 

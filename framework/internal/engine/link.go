@@ -96,6 +96,12 @@ func (l *link) owes() (any, urgent bool) {
 	return any, urgent
 }
 
+// wakes reports whether a receiver may take the task for idle when it no longer is.
+func (l *link) wakes(p int) bool {
+	state := l.mark().State
+	return l.timed && p >= l.first && p <= l.last && l.lanes[p].told.State != frame.Active && (state == frame.Active || state == frame.Ended)
+}
+
 // count adds the unsealed output to the link's totals, and returns them.
 func (l *link) count() OutputState {
 	l.total.Tuples = slices.Clone(l.total.Tuples)
@@ -109,10 +115,12 @@ func (l *link) count() OutputState {
 	return l.total
 }
 
-// pack turns the same link of several tasks into frames, one for each partition unless it grows too large.
+// pack turns the same link of several tasks into frames, one for each partition unless it grows too large. All tuples go
+// after the news that a silence is over, and before all other marks: a task that shares a buffer sends those of others.
 func (e *Executor) pack(out *log.Records, links []*link) {
 	for p := range links[0].lanes {
 		data := e.encoded[:0]
+		carries := slices.ContainsFunc(links, func(l *link) bool { return l.lanes[p].Len() > 0 })
 		finish := func() {
 			if len(data) > 0 {
 				e.encoded = frame.End(data)
@@ -120,25 +128,34 @@ func (e *Executor) pack(out *log.Records, links []*link) {
 				data = e.encoded[:0]
 			}
 		}
+		add := func(section frame.Section) {
+			if len(data)+len(section.Tuples) > frame.Target {
+				finish()
+			}
+			if len(data) == 0 {
+				data = frame.Begin(data, links[0].fingerprint)
+			}
+			data = frame.Append(data, section)
+		}
+		for _, l := range links {
+			if carries && l.wakes(p) {
+				add(frame.Section{Task: l.op.Index(), Mark: startMark})
+			}
+		}
+		for _, l := range links {
+			if lane := &l.lanes[p]; lane.Len() > 0 {
+				for section := range lane.Sections(l.op.Index()) {
+					add(section)
+				}
+				lane.Reset()
+			}
+		}
 		for _, l := range links {
 			lane, mark := &l.lanes[p], l.mark()
-			owed := lane.told != mark && p >= l.first && p <= l.last
-			if lane.Len() == 0 && (!owed || e.now < l.op.task.nextMarks) {
-				continue
+			if lane.told != mark && p >= l.first && p <= l.last && (carries || e.now >= l.op.task.nextMarks) {
+				lane.told = mark
+				add(frame.Section{Task: l.op.Index(), Mark: mark})
 			}
-			if lane.told = mark; !owed {
-				mark = frame.Mark{}
-			}
-			for section := range lane.Sections(l.op.Index(), mark) {
-				if len(data)+len(section.Tuples) > frame.Target {
-					finish()
-				}
-				if len(data) == 0 {
-					data = frame.Begin(data, l.fingerprint)
-				}
-				data = frame.Append(data, section)
-			}
-			lane.Reset()
 		}
 		finish()
 	}

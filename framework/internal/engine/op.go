@@ -162,17 +162,6 @@ func (op *Op) DelayCommit(until time.Time) {
 	}
 }
 
-// Buffer reports whether the tuple in hand may be kept in plain memory until the next commit, where it cannot be undone.
-func (op *Op) Buffer() bool {
-	t := op.task
-	if op.spout != nil || t.store.Careful {
-		return false
-	}
-	t.store.Spoil()
-	t.buffered = true
-	return true
-}
-
 func (op *Op) effects() *effects {
 	if op.spout == nil {
 		op.task.note()

@@ -201,7 +201,9 @@ func (s *slot) fail(err error) {
 		}
 		s.careless = s.careless || t.buffered // the fault may be that of an earlier tuple, which a careful run will find
 		s.task = nil
-		t.close()
+		if t.close(); t.sharing {
+			e.dropBuffers()
+		}
 		// The state in memory will do if the failed call was the only thing to touch it since the last seal.
 		if fault := s.store.Fault(); fault != nil {
 			err, at = Mark(fault, Wait), nil

@@ -65,6 +65,8 @@ type Task struct {
 	pauses, unsealed      int
 	moved                 bool // something other than state and output has changed since the last seal
 	buffered              bool // an operator has kept a tuple in plain memory since the last seal
+	sharing               bool // and in a buffer that other tasks use too
+	opened                bool
 	halted                bool // it waits for a seal
 	read                  int64
 	delayUntil, nextMarks int64
@@ -118,6 +120,7 @@ func (t *Task) open() error {
 	if orphans := t.store.Orphans(); len(orphans) > 0 {
 		return fatalf("state %q is stored and no longer opened: open it, or give it up with Task.DropState", orphans)
 	}
+	t.opened = true
 	t.moved = t.moved || t.from.Started && !slices.Equal(t.states, t.from.States)
 	t.fail(protect(func() error { t.wrapper.start(); return nil })) // it can call hooks
 	t.exec.budget++                                                 // opening is not a call
@@ -185,8 +188,9 @@ func (t *Task) begin(time int64) {
 
 // note remembers where the task's effects stood before the tuple in hand added to them.
 func (t *Task) note() {
-	if t.before.tuple != t.tuple {
-		t.before = undoPoint{t.tuple, t.records.Point(), len(t.commit), len(t.abort), len(t.letters), t.written}
+	if b := &t.before; b.tuple != t.tuple { // field by field, since copying a struct that was just made stalls
+		b.tuple, b.records, b.written = t.tuple, t.records.Point(), t.written
+		b.commit, b.abort, b.letters = len(t.commit), len(t.abort), len(t.letters)
 	}
 }
 

@@ -71,8 +71,8 @@ func (b *Buffer) Reset() {
 	}
 }
 
-// Sections yields the buffer as sections from a task, the last of which carries the mark.
-func (b *Buffer) Sections(task int, mark Mark) iter.Seq[Section] {
+// Sections yields the buffer as sections from a task.
+func (b *Buffer) Sections(task int) iter.Seq[Section] {
 	return func(yield func(Section) bool) {
 		for i, full := range b.full {
 			end := b.open.from
@@ -83,6 +83,6 @@ func (b *Buffer) Sections(task int, mark Mark) iter.Seq[Section] {
 				return
 			}
 		}
-		yield(Section{task, b.open.from.time, b.now.count - b.open.from.count, b.open.data, mark})
+		yield(Section{task, b.open.from.time, b.now.count - b.open.from.count, b.open.data, Mark{}})
 	}
 }

@@ -14,10 +14,10 @@ func text(s string) []byte { return append(binary.AppendVarint(nil, int64(len(s)
 
 func frameOf(b *Buffer, fingerprint uint64, mark Mark) []byte {
 	data := Begin(nil, fingerprint)
-	for s := range b.Sections(3, mark) {
+	for s := range b.Sections(3) {
 		data = Append(data, s)
 	}
-	return End(data)
+	return End(Append(data, Section{Task: 3, Mark: mark}))
 }
 
 func TestAnotherAvroLibraryReadsWhatIsLeftAfterRewinds(t *testing.T) {

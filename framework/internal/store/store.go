@@ -152,6 +152,9 @@ func (s *Store) Begin() uint64 {
 	return s.tuple
 }
 
+// InUse reports whether any table has been opened.
+func (s *Store) InUse() bool { return len(s.tables) > 0 }
+
 // Spoil notes that the present tuple did something that Undo cannot take back.
 func (s *Store) Spoil() { s.spoiled = s.tuple }
 

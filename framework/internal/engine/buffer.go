@@ -1,0 +1,47 @@
+package engine
+
+// Tasks with no state share their buffers within an executor, since starting one again is cheap. Those that have used a
+// shared buffer since the last seal stand or fall together: any of them may hold or have sent another's tuples.
+
+// A BufferName tells an executor's buffers apart.
+type BufferName struct {
+	Operator string
+	Index    int
+}
+
+// Buffer reports whether the tuple in hand may be kept in plain memory until the next commit, where it cannot be undone.
+func (op *Op) Buffer() bool {
+	t := op.task
+	if t.store.Careful {
+		return false
+	}
+	t.store.Spoil()
+	t.buffered = true
+	return true
+}
+
+// SharedBuffer returns the executor's buffer of that name, which is good until the next seal. It returns nil if the task
+// cannot share.
+func SharedBuffer[T any](op *Op, name BufferName, fresh func() *T) *T {
+	t, e := op.task, op.task.exec
+	if _, spout := t.wrapper.(*SpoutWrapper); spout || !t.opened || t.store.InUse() {
+		return nil
+	}
+	if t.sharing = true; e.buffers == nil {
+		e.buffers = map[BufferName]any{}
+	}
+	if e.buffers[name] == nil {
+		e.buffers[name] = fresh()
+	}
+	return e.buffers[name].(*T)
+}
+
+// dropBuffers starts every task that has a share in them again. It could be any of their tuples that was at fault.
+func (e *Executor) dropBuffers() {
+	e.buffers = nil
+	for _, s := range e.slots {
+		if s != nil && s.task != nil && s.task.sharing {
+			s.fail(errCareless)
+		}
+	}
+}
