@@ -7,9 +7,9 @@ import (
 
 // A Buffer is plain memory in which a bolt keeps tuples, or what it makes of them, until the next commit.
 //
-// If the component has no state and no spout, the tasks of one executor share the memory. So one task may emit what came
-// to another, and those that have used it commit together, whatever DelayCommit asks. If one fails, they all start again
-// from their last commit.
+// The tasks of one executor share the memory, unless the component has state or a spout, or the bolt has a Forward or
+// chained subscriber. So one task may emit what came to another, and those that have used it commit together, whatever
+// DelayCommit asks. If one fails, they all start again from their last commit.
 type Buffer[T any] struct {
 	op       *engine.Op
 	name     engine.BufferName
@@ -34,13 +34,13 @@ func NewBuffer[T any](t *Task, fresh func() *T, flush func(*T) error) *Buffer[T]
 	return b
 }
 
-// Use returns the memory, for the tuple in hand. It returns nil for a while after a bad tuple, when the engine must be
-// able to undo each one: pass the tuple straight on then.
+// Use returns the memory, for the tuple in hand. If it returns nil, pass the tuple straight on. It does so once the bolt is
+// committing, and for a minute after a bad tuple or a failure, when the engine must be able to undo each call.
 func (b *Buffer[T]) Use() *T {
 	if !b.op.Buffer() {
 		return nil
 	}
-	if b.now == nil {
+	if b.now == nil && !b.op.Sealing() {
 		b.take()
 	}
 	return b.now

@@ -125,7 +125,7 @@ func (t *Task) AfterCommit(f func()) { t.op.AfterCommit(f) }
 func (t *Task) AfterAbort(f func()) { t.op.AfterAbort(f) }
 
 // DelayCommit keeps a bolt's task out of commits until a time, so that it can fill a file, say. The commit comes sooner if
-// the task is ending or moving, or has read 32 MB (its share of 64 MB, with more than two tasks) and its
+// the task is ending or moving, shares a Buffer, or has read 32 MB (its share of 64 MB, with more than two tasks) and its
 // Node.DelayLimit. It applies until the next commit.
 func (t *Task) DelayCommit(until time.Time) { t.op.DelayCommit(until) }
 

@@ -39,6 +39,7 @@ type inlet struct {
 	state    InputState
 	deaf     bool // a global edge's tuples are for task 0; the others want only its marks
 	onLoaded []func() error
+	yields   bool // to an edge that is loading
 
 	// The frame in hand, and how many of its steps a restored task has yet to pass over.
 	sections    []frame.Section
@@ -146,8 +147,11 @@ func (w *BoltWrapper) start() {
 }
 
 func (w *BoltWrapper) look() {
+	// Tuples that come before a table has loaded have to wait in state, so what has arrived of the table goes first.
+	loading := slices.ContainsFunc(w.inlets, func(in *inlet) bool { return len(in.onLoaded) > 0 && in.behind() })
 	for _, in := range w.inlets {
-		if in.blocked = w.task.pauses > 0; in.err != nil {
+		in.yields = loading && len(in.onLoaded) == 0
+		if in.blocked = w.task.pauses > 0 || in.yields; in.err != nil {
 			w.task.fail(in.lostInput())
 		}
 	}
@@ -168,7 +172,7 @@ func (f *feed) lostInput() error {
 func (w *BoltWrapper) run() bool {
 	for range w.inlets {
 		w.turn = (w.turn + 1) % len(w.inlets)
-		if w.current = w.inlets[w.turn]; w.runSection(w.current) {
+		if w.current = w.inlets[w.turn]; !w.current.yields && w.runSection(w.current) {
 			return true
 		} else if w.task.err != nil {
 			break // going on would blame another edge

@@ -1,5 +1,11 @@
 package engine
 
+import (
+	"slices"
+
+	"github.com/freshet-stream/freshet/framework/internal/plan"
+)
+
 // Tasks with no state share their buffers within an executor, since starting one again is cheap. Those that have used a
 // shared buffer since the last seal stand or fall together: any of them may hold or have sent another's tuples.
 
@@ -20,11 +26,23 @@ func (op *Op) Buffer() bool {
 	return true
 }
 
+// Sealing reports whether the operator's hooks have been called for the commit that is being sealed.
+func (op *Op) Sealing() bool { return op.sealing }
+
+// mayShare is false where what an operator emits would meet the watermark of its own task alone.
+func (op *Op) mayShare() bool {
+	t := op.task
+	_, spout := t.wrapper.(*SpoutWrapper)
+	return !spout && t.opened && !t.store.InUse() &&
+		!slices.ContainsFunc(t.ops, func(other *Op) bool { return other.parent == op }) &&
+		!slices.ContainsFunc(t.links, func(l *link) bool { return l.op == op && l.edge.Grouping == plan.Forward })
+}
+
 // SharedBuffer returns the executor's buffer of that name, which is good until the next seal. It returns nil if the task
 // cannot share.
 func SharedBuffer[T any](op *Op, name BufferName, fresh func() *T) *T {
 	t, e := op.task, op.task.exec
-	if _, spout := t.wrapper.(*SpoutWrapper); spout || !t.opened || t.store.InUse() {
+	if op.shares = op.mayShare(); !op.shares {
 		return nil
 	}
 	if t.sharing = true; e.buffers == nil {

@@ -149,6 +149,7 @@ func (e *Executor) flushDue() (tasks []*Task) {
 		}
 		if t.fail(protect(func() error {
 			for _, op := range t.ops {
+				op.sealing = true
 				op.callAll(op.BeforeCommit)
 			}
 			return nil
@@ -191,6 +192,7 @@ func (e *Executor) sealTask(t *Task) error {
 		}
 	}
 	for _, op := range t.ops {
+		op.sealing = false
 		for _, timers := range op.timers {
 			timers.tidy()
 		}

@@ -46,7 +46,8 @@ type Op struct {
 	ticks                []tick
 	nextSilence          int64
 	woken                atomic.Bool
-	paused               bool
+	paused, sealing      bool
+	shares               bool // it may emit the tuples of other tasks
 	cleanups             []func()
 }
 
@@ -155,7 +156,7 @@ func (op *Op) Pause(paused bool) {
 	}
 }
 
-// DelayCommit keeps the task out of commits until a time, unless it is ending, leaving or holding spouts back.
+// DelayCommit keeps the task out of commits until a time, unless it is ending, leaving, sharing a buffer or holding spouts back.
 func (op *Op) DelayCommit(until time.Time) {
 	if op.spout == nil {
 		op.task.delayUntil = until.UnixMilli()

@@ -197,7 +197,10 @@ func (o *Outlet[T]) send(at int64, direct int, targets [][]int) {
 		}
 		o.clock.observe(t, at)
 	}
-	if t.observe(&t.latest, at); len(o.routers) > 0 {
+	if at > t.latest && !o.op.shares {
+		t.raise(&t.latest, at)
+	}
+	if len(o.routers) > 0 {
 		o.toEdges(at, direct, targets)
 	}
 	was := t.time

@@ -216,7 +216,7 @@ func (s *slot) fail(err error) {
 		return // the executor is being taken down, and that is the cause
 	}
 	if errors.Is(err, errCareless) {
-		s.careless, s.failedAt = true, at
+		s.careless, s.failedAt = true, cmp.Or(at, s.failedAt)
 		return
 	}
 	failure := Failure{Attempts: 1, Since: e.now, At: at}

@@ -93,17 +93,18 @@ func (k *conn) dataOptions() []kgo.Opt {
 		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
 	}
 	// A partition that is added or resumed waits out the fetch in flight.
-	fetchWait := 250 * time.Millisecond
+	fetching := []kgo.Opt{kgo.FetchMaxWait(250 * time.Millisecond)}
 	if k.cluster.config.Embedded {
-		fetchWait = 40 * time.Millisecond
+		// Its sessions serve first the partitions that last had data, so one with a backlog would starve the rest.
+		fetching = []kgo.Opt{kgo.FetchMaxWait(40 * time.Millisecond), kgo.DisableFetchSessions()}
 	}
-	return []kgo.Opt{
+	return append(fetching,
 		kgo.MaxVersions(versions), kgo.WithHooks(k),
 		kgo.TransactionalID(k.Names.Transactional(k.Component.Name, k.Instance)), kgo.TransactionTimeout(transactionTimeout),
-		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
+		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
 		kgo.RecordPartitioner(partitioner{k.Names.Root()}),
 		// A batch is already bounded and sealed, and a flush ends it: so fill Kafka's batches, and never block.
-		kgo.ProducerLinger(time.Second), kgo.MaxBufferedRecords(1 << 30), kgo.BrokerMaxWriteBytes(4 << 20),
+		kgo.ProducerLinger(time.Second), kgo.MaxBufferedRecords(1<<30), kgo.BrokerMaxWriteBytes(4<<20),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			if limit, ok := k.MaxRecord[topic]; ok {
 				return int32(max(limit+batchOverhead, 512))
@@ -112,8 +113,10 @@ func (k *conn) dataOptions() []kgo.Opt {
 		}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.KeepRetryableFetchErrors(), // or a corrupt log would be fetched for ever in silence
-		kgo.FetchMaxWait(fetchWait), kgo.FetchMaxBytes(1 << 20), kgo.FetchMaxPartitionBytes(512 << 10), kgo.MaxDecompressBatchBytes(256 << 20), kgo.WithPools(records),
-	}
+		// Larger fetches leave the processor's cache before they are used, and smaller ones cost the broker more.
+		kgo.FetchMaxBytes(1<<20), kgo.FetchMaxPartitionBytes(512<<10),
+		kgo.MaxDecompressBatchBytes(256<<20), kgo.WithPools(records),
+	)
 }
 
 func (k *conn) post(event log.Event) {

@@ -96,10 +96,6 @@ func (o *order) ids(over scan) iter.Seq[uint32] {
 
 // walk shows ids in the scan's order. Some may have been deleted by the time they are shown.
 func (o *order) walk(over scan, see func(uint32) bool) {
-	walk := o.tree.AscendGreaterOrEqual
-	if over.reverse {
-		walk = o.tree.DescendLessOrEqual
-	}
 	// The tree must not change during a walk, so ids are taken in runs: short at first, since many scans want one.
 	ids := make([]uint32, 0, 8)
 	// A rank settles a short prefix, unless a walk in reverse meets a shorter key whose padding passes for the prefix's end.
@@ -107,14 +103,19 @@ func (o *order) walk(over scan, see func(uint32) bool) {
 	mask := rankOf(allOnes[:min(len(over.prefix), rankBytes)], absent)
 	for run, next := 7, over.from; ; run = min(4*run, 512) {
 		ids, o.pivot = ids[:0], next
-		walk(o.rank(absent), func(r rank) bool {
+		take := func(r rank) bool {
 			if r.high&mask.high != prefix.high || r.middle&mask.middle != prefix.middle || r.low&mask.low != prefix.low ||
 				!short && !bytes.HasPrefix(o.key(r.id), over.prefix) {
 				return false
 			}
 			ids = append(ids, r.id)
 			return len(ids) <= run
-		})
+		}
+		if over.reverse {
+			o.tree.DescendLessOrEqual(o.rank(absent), take)
+		} else {
+			o.tree.AscendGreaterOrEqual(o.rank(absent), take)
+		}
 		for _, id := range ids[:min(run, len(ids))] {
 			if !see(id) {
 				return

@@ -1,0 +1,63 @@
+package topo_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/framework/topotest"
+)
+
+// A tally emits how many records its buffer has had.
+type tally struct {
+	buffer *topo.Buffer[int64]
+	counts topo.Out[int64]
+}
+
+func (b *tally) Execute(context.Context, *topo.Record, topo.Out[topo.None]) error {
+	*b.buffer.Use()++
+	return nil
+}
+
+func TestBufferIsSharedOnlyWhereAnyTaskMaySend(t *testing.T) {
+	for name, c := range map[string]struct {
+		grouping func(topo.Source[int64]) topo.Grouping[int64]
+		want     []int64
+	}{
+		"shuffle": {topo.Shuffle[int64], []int64{3}},
+		"forward": {topo.Forward[int64], []int64{1, 2}},
+		"chain":   {topo.Chain[int64], []int64{1, 2}},
+	} {
+		var got []int64
+		sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
+			source := topo.AddSource(b, "tally", topo.Topics{Names: []string{"in"}}, func(task *topo.Task) (*tally, error) {
+				bolt := new(tally)
+				bolt.buffer = topo.NewBuffer(task, func() *int64 { return new(int64) }, func(n *int64) error {
+					if bolt.buffer.Use() != nil {
+						t.Errorf("%s: the buffer can be used after its flush", name)
+					}
+					if *n > 0 {
+						bolt.counts.Emit(*n)
+					}
+					*n = 0
+					return nil
+				})
+				return bolt, nil
+			})
+			counts := topo.AddOutput(source, "counts", func(b *tally) *topo.Out[int64] { return &b.counts })
+			topo.AddBolt(b, "keep", topo.Func(func(_ context.Context, n int64, _ topo.Out[topo.None]) error {
+				got = append(got, n)
+				return nil
+			}), c.grouping(counts))
+		}), topotest.Tasks(2), topotest.Topic("in", 2))
+		sim.Drain()
+		topotest.Send(sim, "in", 0, time.Time{}, 1)
+		topotest.Send(sim, "in", 1, time.Time{}, 2, 3)
+		sim.Drain()
+		if slices.Sort(got); !slices.Equal(got, c.want) {
+			t.Errorf("%s: counts %v, want %v", name, got, c.want)
+		}
+	}
+}
