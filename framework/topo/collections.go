@@ -115,33 +115,40 @@ func (m *Map[K, V]) Len() int {
 }
 
 // All yields the entries in key order. The loop may change the map: it sees no deleted entry, and may miss added ones.
-func (m *Map[K, V]) All() iter.Seq2[K, V] { return m.scan(store.AppendPrefix(nil, m.owner()), false) }
+func (m *Map[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { m.scan(m.prefix(), false, yield) }
+}
 
 // From is All, starting at the first key that is not less than the given one.
-func (m *Map[K, V]) From(key K) iter.Seq2[K, V] { return m.scan(bytes.Clone(m.encode(key)), false) }
+func (m *Map[K, V]) From(key K) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { m.scan(m.encode(key), false, yield) }
+}
 
 // BackFrom is All in reverse, starting at the last key that is not greater than the given one.
-func (m *Map[K, V]) BackFrom(key K) iter.Seq2[K, V] { return m.scan(bytes.Clone(m.encode(key)), true) }
+func (m *Map[K, V]) BackFrom(key K) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { m.scan(m.encode(key), true, yield) }
+}
 
-func (m *Map[K, V]) scan(from []byte, reverse bool) iter.Seq2[K, V] {
+func (m *Map[K, V]) prefix() []byte { return store.AppendPrefix(nil, m.owner()) }
+
+func (m *Map[K, V]) scan(start []byte, reverse bool, yield func(K, V) bool) {
+	from := append(make([]byte, 0, 64), start...) // the loop may encode other keys
 	_, rest := store.SplitKey(from)
 	prefix := from[:len(from)-len(rest)]
-	return func(yield func(K, V) bool) {
-		for encoded, value := range m.table.Scan(prefix, from, reverse) {
-			key, err := m.keys.Decode(encoded[len(prefix):])
-			if m.task.op.Fail(err); err != nil || !yield(key, *value) {
-				return
-			}
-		}
-	}
+	m.table.Scan(prefix, from, reverse, func(encoded []byte, value *V) bool {
+		key, err := m.keys.Decode(encoded[len(prefix):])
+		m.task.op.Fail(err)
+		return err == nil && yield(key, *value)
+	})
 }
 
 // Clear removes every entry.
 func (m *Map[K, V]) Clear() {
-	prefix := store.AppendPrefix(nil, m.owner())
-	for key := range m.table.Scan(prefix, prefix, false) {
+	prefix := m.prefix()
+	m.table.Scan(prefix, prefix, false, func(key []byte, _ *V) bool {
 		m.table.Delete(key)
-	}
+		return true
+	})
 }
 
 func (m *Map[K, V]) owners() (*scope, iter.Seq[[]byte]) {

@@ -244,3 +244,29 @@ func TestStateThatIsNoLongerOpenedIsRefusedUnlessDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatHasArrivedOfATableGoesFirst(t *testing.T) {
+	type bolt = topo.BoltFunc[string, topo.None]
+	rows, early := 0, 0
+	sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
+		read := func(topic string) topo.Source[string] {
+			return topo.AddSource(b, topic, topo.Topics{Names: []string{topic}}, topo.Func(func(_ context.Context, r *topo.Record, out topo.Out[string]) error {
+				out.Emit(string(r.Value))
+				return nil
+			}))
+		}
+		table := read("rows")
+		n := topo.AddBolt(b, "join", topo.Func(func(context.Context, string, topo.Out[topo.None]) error {
+			early = max(early, 50-rows)
+			return nil
+		}), topo.Shuffle(read("in")))
+		topo.AddInput(n, topo.All(table), func(bolt, context.Context, string, topo.Out[topo.None]) error { rows++; return nil })
+		topo.AddInput(n, topo.Loaded(table), func(bolt, context.Context, topo.None, topo.Out[topo.None]) error { return nil })
+	}), topotest.Tasks(1))
+	many := slices.Repeat([]string{strings.Repeat("x", 10_000)}, 50) // so that they fill many frames
+	topotest.Send(sim, "rows", 0, time.Time{}, many...)
+	topotest.Send(sim, "in", 0, time.Time{}, many...)
+	if sim.Drain(); rows != 50 || early > 0 {
+		t.Errorf("%d rows were read, %d of them after a tuple", rows, early)
+	}
+}

@@ -90,19 +90,15 @@ func (o *order) resize(id uint32, grow bool) {
 	}
 }
 
-func (o *order) ids(over scan) iter.Seq[uint32] {
-	return func(yield func(uint32) bool) { o.walk(over, yield) }
-}
-
-// walk shows ids in the scan's order. Some may have been deleted by the time they are shown.
-func (o *order) walk(over scan, see func(uint32) bool) {
+// walk shows ids in the scan's order, and reports whether it came to the end. Some may have been deleted by the time they are shown.
+func (o *order) walk(over scan, see func(uint32) bool) bool {
 	// The tree must not change during a walk, so ids are taken in runs: short at first, since many scans want one.
 	ids := make([]uint32, 0, 8)
 	// A rank settles a short prefix, unless a walk in reverse meets a shorter key whose padding passes for the prefix's end.
 	prefix, short := rankOf(over.prefix, absent), len(over.prefix) <= rankBytes && (!over.reverse || !bytes.HasSuffix(over.prefix, []byte{0}))
 	mask := rankOf(allOnes[:min(len(over.prefix), rankBytes)], absent)
 	for run, next := 7, over.from; ; run = min(4*run, 512) {
-		ids, o.pivot = ids[:0], next
+		ids, o.pivot = ids[:0], append(o.pivot[:0], next...)
 		take := func(r rank) bool {
 			if r.high&mask.high != prefix.high || r.middle&mask.middle != prefix.middle || r.low&mask.low != prefix.low ||
 				!short && !bytes.HasPrefix(o.key(r.id), over.prefix) {
@@ -118,11 +114,11 @@ func (o *order) walk(over scan, see func(uint32) bool) {
 		}
 		for _, id := range ids[:min(run, len(ids))] {
 			if !see(id) {
-				return
+				return false
 			}
 		}
 		if len(ids) <= run {
-			return
+			return true
 		}
 		next = o.key(ids[run])
 	}

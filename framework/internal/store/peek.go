@@ -115,7 +115,7 @@ func (s *Store) peek(name string, over scan, limit int, inMemory func(table) []u
 		}
 	}()
 	t := s.tables[i]
-	s.merge(t, t.describe(), over, slices.Values(inMemory(t)), func(key []byte, id uint32, stored []byte) bool {
+	s.merger(t, t.describe(), over).all(inMemory(t), func(key []byte, id uint32, stored []byte) bool {
 		e := Entry{Key: bytes.Clone(key), Schema: t.describe().schema}
 		if id == absent {
 			e, err = s.copy.Parts[name].entry(key, stored)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"iter"
 	"slices"
 )
 
@@ -26,74 +25,104 @@ func (s scan) before(a, b []byte) bool {
 	return bytes.Compare(a, b) < 0
 }
 
-// merge shows the live entries in the scan's order: by id if they are in memory, and otherwise as the disk has them.
-// ids has those in memory, in that order. see may change the table.
-func (s *Store) merge(t keyed, info *tableInfo, over scan, ids iter.Seq[uint32], see func(key []byte, id uint32, stored []byte) bool) {
-	type pair struct{ key, stored []byte }
-	var run []pair
-	next, more, size := over.from, info.cold > 0, 4
-	// catchUp shows what the disk has before a key. The disk is read in runs, since see may read it too.
-	catchUp := func(until []byte, toEnd bool) bool {
-		for len(run) > 0 || more {
-			if len(run) == 0 {
-				more = false
-				s.check(s.copy.walk(s.copy.Parts[info.name], over.prefix, next, over.reverse, func(key, stored []byte) bool {
-					if more = len(run) == size; more {
-						next = bytes.Clone(key)
-					} else {
-						both := slices.Concat(key, stored)
-						run = append(run, pair{both[:len(key)], both[len(key):]})
-					}
-					return !more
-				}))
-				size = min(4*size, 256)
-				continue
-			}
-			first := run[0]
-			if !toEnd && over.before(until, first.key) {
-				break
-			}
-			if run = run[1:]; !toEnd && bytes.Equal(until, first.key) {
-				break
-			}
-			if id := t.idOf(first.key); (id == absent || t.isLive(id)) && !see(first.key, id, first.stored) {
-				return false
-			}
-		}
-		return true
-	}
-	for id := range ids {
-		if !catchUp(t.keyAt(id), false) || t.isLive(id) && !see(t.keyAt(id), id, nil) {
-			return
-		}
-	}
-	catchUp(nil, true)
+// A merger puts a table's entries on the disk between those in memory, in a scan's order.
+type merger struct {
+	store *Store
+	table keyed
+	info  *tableInfo
+	over  scan   // from the first entry that has not been read
+	run   []pair // read, and not yet shown
+	more  bool
+	size  int
 }
 
-// Scan yields the entries whose keys start with prefix, in key order from the key from on, or in reverse from it.
-// The loop may change the table: it sees no deleted entry, and may or may not see added ones.
-func (t *Table[V]) Scan(prefix, from []byte, reverse bool) iter.Seq2[[]byte, *V] {
-	return func(yield func([]byte, *V) bool) {
-		over, o := scan{prefix, from, reverse}, t.indexed()
-		if t.info.cold == 0 {
-			o.walk(over, func(id uint32) bool {
-				e := t.at(id)
-				return e.flags&live == 0 || yield(t.keyOf(e), t.lend(id, e))
-			})
+type pair struct{ key, stored []byte }
+
+// A viewer is shown a live entry: by id if it is in memory, and otherwise as the disk has it. It may change the table.
+type viewer func(key []byte, id uint32, stored []byte) bool
+
+func (s *Store) merger(t keyed, info *tableInfo, over scan) *merger {
+	return &merger{s, t, info, scan{bytes.Clone(over.prefix), bytes.Clone(over.from), over.reverse}, nil, info.cold > 0, 4}
+}
+
+// read takes a run from the disk, since a viewer may read that too.
+func (m *merger) read() {
+	s := m.store
+	m.more = false
+	s.check(s.copy.walk(s.copy.Parts[m.info.name], m.over.prefix, m.over.from, m.over.reverse, func(key, stored []byte) bool {
+		if m.more = len(m.run) == m.size; m.more {
+			m.over.from = bytes.Clone(key)
+		} else {
+			both := slices.Concat(key, stored)
+			m.run = append(m.run, pair{both[:len(key)], both[len(key):]})
+		}
+		return !m.more
+	}))
+	m.size = min(4*m.size, 256)
+}
+
+// upTo shows what the disk has before the next entry in memory, and then that one. With absent, it shows all that is left.
+func (m *merger) upTo(next uint32, see viewer) bool {
+	t := m.table
+	for len(m.run) > 0 || m.more {
+		if len(m.run) == 0 {
+			m.read()
+			continue
+		}
+		first := m.run[0]
+		if next != absent && m.over.before(t.keyAt(next), first.key) {
+			break
+		}
+		if m.run = m.run[1:]; next != absent && bytes.Equal(t.keyAt(next), first.key) {
+			break
+		}
+		if id := t.idOf(first.key); (id == absent || t.isLive(id)) && !see(first.key, id, first.stored) {
+			return false
+		}
+	}
+	return next == absent || !t.isLive(next) || see(t.keyAt(next), next, nil)
+}
+
+// all shows the whole range, given its entries in memory.
+func (m *merger) all(ids []uint32, see viewer) {
+	for _, id := range ids {
+		if !m.upTo(id, see) {
 			return
 		}
-		t.store.merge(t, &t.info, over, o.ids(over), func(key []byte, id uint32, stored []byte) bool {
-			if id == absent {
-				return yield(key, t.read(key, stored))
-			}
-			return yield(key, t.lend(id, t.at(id)))
+	}
+	m.upTo(absent, see)
+}
+
+// merge shows the live entries of a range that is partly on the disk.
+func (t *Table[V]) merge(over scan, see viewer) {
+	m := t.store.merger(t, &t.info, over)
+	if t.indexed().walk(over, func(id uint32) bool { return m.upTo(id, see) }) {
+		m.upTo(absent, see)
+	}
+}
+
+// Scan shows the entries whose keys start with prefix, in key order from the key from on, or in reverse from it.
+// see may change the table: it is shown no deleted entry, and may or may not be shown added ones.
+func (t *Table[V]) Scan(prefix, from []byte, reverse bool, see func([]byte, *V) bool) {
+	over := scan{prefix, from, reverse}
+	if t.info.cold == 0 {
+		t.indexed().walk(over, func(id uint32) bool {
+			e := t.at(id)
+			return e.flags&live == 0 || see(t.keyOf(e), t.lend(id, e))
 		})
+		return
 	}
+	t.merge(over, func(key []byte, id uint32, stored []byte) bool {
+		if id == absent {
+			return see(key, t.read(key, stored))
+		}
+		return see(key, t.lend(id, t.at(id)))
+	})
 }
 
-// Keys yields the key of every entry, in order, and needs no index. The loop may change the table, as Scan's may.
+// Keys yields the key of every entry, in order, and needs no index. The loop may change the table, as in a Scan.
 func (t *Table[V]) Keys(yield func([]byte) bool) {
-	t.store.merge(t, &t.info, scan{}, slices.Values(sortedIDs(t.IDs, t.keyAt)), func(key []byte, _ uint32, _ []byte) bool { return yield(key) })
+	t.store.merger(t, &t.info, scan{}).all(sortedIDs(t.IDs, t.keyAt), func(key []byte, _ uint32, _ []byte) bool { return yield(key) })
 }
 
 // Size is the number of entries in an owner's collection.
@@ -112,8 +141,7 @@ func (t *Table[V]) Size(owner []byte) int {
 	size, known := o.sizes[string(owner)]
 	if !known && o.partial {
 		prefix := AppendPrefix(nil, owner)
-		over := scan{prefix: prefix, from: prefix}
-		t.store.merge(t, &t.info, over, t.indexed().ids(over), func([]byte, uint32, []byte) bool { size++; return true })
+		t.merge(scan{prefix: prefix, from: prefix}, func([]byte, uint32, []byte) bool { size++; return true })
 		if size > 0 {
 			o.sizes[string(owner)] = size
 		}

@@ -165,10 +165,15 @@ func compare(rng *rand.Rand, s *store.Store, table *store.Table[string], want ma
 			expected = owned[:at]
 			slices.Reverse(expected)
 		}
-		for k, value := range table.Scan([]byte(prefix), []byte(key), way == 1) {
+		var wrong error
+		table.Scan([]byte(prefix), []byte(key), way == 1, func(k []byte, value *string) bool {
 			if got = append(got, string(k)); *value != want[string(k)] {
-				return fmt.Errorf("%q is %q, want %q", k, *value, want[string(k)])
+				wrong = fmt.Errorf("%q is %q, want %q", k, *value, want[string(k)])
 			}
+			return wrong == nil
+		})
+		if wrong != nil {
+			return wrong
 		}
 	case 2:
 		for k := range table.Keys {
