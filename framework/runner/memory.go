@@ -20,7 +20,7 @@ import (
 const keepUnused = 10 * time.Minute
 
 // roomyHeap is the size to which the heap may grow with Go's usual headroom.
-const roomyHeap = 200 << 20
+const roomyHeap = 230 << 20
 
 // collectSooner shrinks the heap's headroom as the heap gets large, unless the user has chosen one. That trades some
 // speed under full load for memory.

@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // runCases runs the sabotages, and the smallest case of each fault that the product has had. None harms a broker.
@@ -99,7 +101,7 @@ func withEarlyCheckpoints(t *testing.T, c *cluster) {
 		})
 	}, func(b *blow) {
 		b.strike(kmsg.TxnOffsetCommit, func(c *call) { refuse(c, kerr.UnknownServerError) }, b.seats...)
-		sleep(b.storm, time.Second)
+		clock.Sleep(b.storm, time.Second)
 	})
 }
 

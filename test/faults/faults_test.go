@@ -14,6 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A blow is one fault being dealt. Its context ends with the storm, and it then mends what it broke at once.
@@ -33,7 +35,7 @@ func (b *blow) between(least, most time.Duration) time.Duration {
 	return least + time.Duration(b.Int64N(int64(most-least)))
 }
 
-func (b *blow) wait(least, most time.Duration) { sleep(b.storm, b.between(least, most)) }
+func (b *blow) wait(least, most time.Duration) { clock.Sleep(b.storm, b.between(least, most)) }
 
 // pastSession outlasts a runner's session, by enough for others to take its tasks.
 func (b *blow) pastSession() { b.wait(7*time.Second, 11*time.Second) }
@@ -108,7 +110,7 @@ func requestFaults(keys []kmsg.Key) (faults []fault) {
 		add := func(name string, act func(c *call, wait func())) {
 			faults = append(faults, fault{key.Name() + " " + name, func(b *blow) bool {
 				delay := 20 * time.Millisecond << b.IntN(9)
-				return b.strike(key, func(c *call) { act(c, func() { sleep(b.storm, delay) }) }, b.seats...)
+				return b.strike(key, func(c *call) { act(c, func() { clock.Sleep(b.storm, delay) }) }, b.seats...)
 			}})
 		}
 		add("delayed", func(_ *call, wait func()) { wait() })
@@ -342,7 +344,7 @@ var (
 	}}
 	clusterAway = fault{"all brokers killed, and away for a minute", func(b *blow) bool {
 		b.wait(3*time.Second, 6*time.Second)
-		return b.restart(b.nodes, func() { sleep(b.ctx, time.Minute) })
+		return b.restart(b.nodes, func() { clock.Sleep(b.ctx, time.Minute) })
 	}}
 	brokerFaults = []fault{
 		brokerKilled,

@@ -113,15 +113,6 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
 
 // eventually calls try until it returns nil, and returns its last error if ctx or patience ends first.
 func eventually(ctx context.Context, try func(context.Context) error) error {
@@ -130,7 +121,7 @@ func eventually(ctx context.Context, try func(context.Context) error) error {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
 		err := try(attempt)
-		if cancel(); err == nil || !sleep(ctx, pause) {
+		if cancel(); err == nil || !clock.Sleep(ctx, pause) {
 			return err
 		}
 	}

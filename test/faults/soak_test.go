@@ -20,6 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // forgetful makes a broker forget in a minute or less what it would in a week.
@@ -46,7 +48,7 @@ func TestSoak(t *testing.T) {
 	veteran.Go(func() { tr.exhaustEpoch(tr.seats[3]) })
 
 	series, rebalances := map[string][]float64{}, 0
-	for visitor := tr.seats[2]; time.Since(began) < *soak && sleep(tr.ctx, 10*time.Second); rebalances++ {
+	for visitor := tr.seats[2]; time.Since(began) < *soak && clock.Sleep(tr.ctx, 10*time.Second); rebalances++ {
 		for name, value := range tr.measure() {
 			series[name] = append(series[name], value)
 		}
@@ -72,7 +74,7 @@ func TestSoak(t *testing.T) {
 	stop()
 	tr.awaitIDsExpired()
 	stop = tr.feed(25, 500*time.Millisecond)
-	sleep(tr.ctx, 5*time.Second)
+	clock.Sleep(tr.ctx, 5*time.Second)
 	for _, s := range tr.seats {
 		s.stop()
 	}

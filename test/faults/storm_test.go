@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A lane deals faults one after another, each once before any twice. Lanes run side by side, so their faults overlap.
@@ -42,7 +44,7 @@ func inFlow(faults []fault) (waiting []fault) {
 	for _, f := range faults {
 		waiting = append(waiting, fault{f.name, func(b *blow) bool {
 			for read := b.read.Load(); read == b.read.Load(); {
-				if !sleep(b.storm, 50*time.Millisecond) {
+				if !clock.Sleep(b.storm, 50*time.Millisecond) {
 					return false
 				}
 			}
@@ -80,7 +82,7 @@ func (tr *trial) storm(seed, enough int, lanes []lane) tally {
 					}
 					if tr.note("fault: %s", f.name); !f.deal(b) {
 						tr.note("missed: %s", f.name)
-						sleep(storm, 100*time.Millisecond)
+						clock.Sleep(storm, 100*time.Millisecond)
 						continue
 					}
 					tr.note("over: %s", f.name)

@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-stream/freshet/connectors/postgres"
 	"github.com/freshet-stream/freshet/framework/flow"
 	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // An event is the input of every workload. Event n is on partition n % tasks, and is byte n of the tape that the spout reads.
@@ -198,7 +199,7 @@ func (l *layout) openTape(t *topo.Task) (topo.SpoutFunc[event], error) {
 	return func(ctx context.Context, out topo.Out[event]) error {
 		n, mark := taken.Get()*t.Count()+t.Index(), []byte{0}
 		if read, _ := tape.ReadAt(mark, int64(n)); read == 0 {
-			sleep(ctx, 20*time.Millisecond)
+			clock.Sleep(ctx, 20*time.Millisecond)
 			return nil
 		}
 		e := event{n, trick(mark[0])}

@@ -22,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-stream/freshet/connectors/postgres/postgrestest"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A trial is one life of the topology: its input, its runners, and all that comes out.
@@ -170,7 +171,7 @@ func (tr *trial) feed(n int, period time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(tr.ctx)
 	var done sync.WaitGroup
 	done.Go(func() {
-		for sleep(ctx, period) {
+		for clock.Sleep(ctx, period) {
 			tr.send(n, plain)
 		}
 	})

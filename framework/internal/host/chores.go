@@ -8,6 +8,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 const (
@@ -80,7 +81,7 @@ func (h *Host) watchSources(ctx context.Context) {
 // tidy shows all-grouped readers to lag tools, and notices a topic that was deleted under us.
 func (h *Host) tidy(ctx context.Context, stop context.CancelCauseFunc) {
 	shown := map[taskID]map[log.Partition]int64{}
-	for sleep(ctx, tidyPeriod) {
+	for clock.Sleep(ctx, tidyPeriod) {
 		attempt, cancel := context.WithTimeout(ctx, chorePatience)
 		h.instruct() // a savepoint's hold may have lapsed
 		for _, s := range h.Board.Statuses() {

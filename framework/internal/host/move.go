@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A move's invariants:
@@ -189,7 +190,7 @@ func (m *Meta) Sweep(ctx context.Context, cluster *kafka.Cluster, names plan.Nam
 
 // sweep removes the former generations once every task of this one runs.
 func (h *Host) sweep(ctx context.Context) {
-	for len(h.meta.Former) > 0 && sleep(ctx, time.Second) {
+	for len(h.meta.Former) > 0 && clock.Sleep(ctx, time.Second) {
 		if !h.Board.Ready() {
 			continue
 		}
@@ -234,7 +235,7 @@ func (h *Host) awaitMove(ctx context.Context, cause error) bool {
 		return false
 	}
 	h.log.Info("waiting for a rescale")
-	for sleep(ctx, 50*time.Millisecond) {
+	for clock.Sleep(ctx, 50*time.Millisecond) {
 		if m := h.latest.Load(); m.Generation != h.names.Generation || !m.At(Halted) {
 			return true
 		}

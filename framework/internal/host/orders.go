@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // An Order is what an operator asks of a topology. It is stored in the meta topic, so runners that start later obey it too.
@@ -162,7 +163,7 @@ func (h *Host) obey(ctx context.Context, stop context.CancelCauseFunc) {
 	}
 	for see(h.meta); ; {
 		err := FollowMeta(ctx, h.cluster, h.names, h.latest.Load(), see)
-		if !sleep(ctx, time.Second) {
+		if !clock.Sleep(ctx, time.Second) {
 			return
 		}
 		h.log.Warn("cannot read the operator's orders", "error", err)
@@ -176,7 +177,7 @@ func (h *Host) drain(ctx context.Context, limit time.Duration, stop context.Canc
 	h.log.Info("killed: draining", "limit", limit)
 	start, quiet := time.Now(), time.Now()
 	for time.Since(quiet) < settle && time.Since(start) < limit {
-		if !sleep(ctx, 50*time.Millisecond) {
+		if !clock.Sleep(ctx, 50*time.Millisecond) {
 			return
 		}
 		if slices.ContainsFunc(h.topology.Plan.Edges, func(e *plan.Edge) bool { return h.Board.Backlog(e) > 0 }) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // On the queries topic, a question's key is the runner that is to answer, and an answer's is AnswerKey and the question's id.
@@ -53,7 +54,7 @@ func (h *Host) answer(ctx context.Context, executors []*engine.Executor) {
 		}
 	}
 	reading.Go(func() {
-		for err := h.cluster.Follow(ctx, h.names.Queries(), 1, see); sleep(ctx, time.Second); err = h.cluster.Follow(ctx, h.names.Queries(), 1, see) {
+		for err := h.cluster.Follow(ctx, h.names.Queries(), 1, see); clock.Sleep(ctx, time.Second); err = h.cluster.Follow(ctx, h.names.Queries(), 1, see) {
 			h.log.Warn("cannot read the queries", "error", err)
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // ErrLacking is the cause when a runner has no code for a submitted topology.
@@ -78,7 +79,7 @@ func (s *Server) Run(ctx context.Context) error {
 					look(changed)
 				}
 			})
-			if !sleep(ctx, time.Second) {
+			if !clock.Sleep(ctx, time.Second) {
 				return
 			}
 			s.options.Log.Warn("cannot hear the other runners", "error", err)
@@ -106,7 +107,7 @@ func ring(bell chan struct{}) {
 }
 
 func (s *Server) search(ctx context.Context, look func(string)) {
-	for wait := time.Duration(0); sleep(ctx, wait); {
+	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
 		attempt, cancel := context.WithTimeout(ctx, chorePatience)
 		names, err := Topologies(attempt, s.cluster, s.options.Prefix)
 		cancel()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A Report is one record of the status topic.
@@ -58,7 +59,7 @@ func (p *publisher) run(ctx context.Context) {
 		attempt, cancel := context.WithTimeout(ctx, heartbeat)
 		p.publish(attempt, all)
 		cancel()
-		if !sleep(ctx, reportPeriod) {
+		if !clock.Sleep(ctx, reportPeriod) {
 			return
 		}
 		select {
@@ -146,19 +147,10 @@ func (h *Host) listen(ctx context.Context) {
 				h.Board.Post(s)
 			}
 		})
-		if !sleep(ctx, time.Second) {
+		if !clock.Sleep(ctx, time.Second) {
 			return
 		}
 		h.log.Warn("cannot read the other runners' status", "error", err)
 	}
 }
 
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

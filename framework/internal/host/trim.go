@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // Changelogs are trimmed in every round, since they seldom can be and a restore reads all that is left.
@@ -19,7 +20,7 @@ const (
 // keepTrimmed deletes the records that the internal topics no longer need. One runner does it for all: the one with the first task.
 func (h *Host) keepTrimmed(ctx context.Context) {
 	trimmed := map[log.Partition]int64{}
-	for round, warned := 1, false; sleep(ctx, trimPeriod); round++ {
+	for round, warned := 1, false; clock.Sleep(ctx, trimPeriod); round++ {
 		if h.Board.Statuses()[0].Runner != h.options.Runner || h.latest.Load().Move() != nil {
 			continue
 		}

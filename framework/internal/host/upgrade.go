@@ -12,6 +12,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // One plan runs at a time: of those that live runners have, the one that first ran last. A runner with a newer plan puts
@@ -230,7 +231,7 @@ func (h *Host) standBy(ctx context.Context) (finished bool, err error) {
 	status := newPublisher(h)
 	chores.Go(func() { status.run(following) })
 	chores.Go(func() {
-		for ok := true; ok; ok = sleep(following, time.Second) {
+		for ok := true; ok; ok = clock.Sleep(following, time.Second) {
 			_ = FollowMeta(following, h.cluster, h.names, h.latest.Load(), h.latest.Store) // it is tried again
 		}
 	})
@@ -242,7 +243,7 @@ func (h *Host) standBy(ctx context.Context) (finished bool, err error) {
 		h.left.Store(new(""))
 		status.publish(last, true)
 	}()
-	for p, used := h.topology.Plan, time.Now(); sleep(ctx, vacancy/6); {
+	for p, used := h.topology.Plan, time.Now(); clock.Sleep(ctx, vacancy/6); {
 		m := h.latest.Load()
 		switch {
 		case !m.Finished.IsZero() || m.Killed != nil || m.Reset != nil:
@@ -272,7 +273,7 @@ func (h *Host) standBy(ctx context.Context) (finished bool, err error) {
 
 // retire deletes the topics of what was given up, once no task can go back to them.
 func (h *Host) retire(ctx context.Context) {
-	for len(h.meta.Retired) > 0 && sleep(ctx, time.Second) {
+	for len(h.meta.Retired) > 0 && clock.Sleep(ctx, time.Second) {
 		if !h.Board.Upgraded(h.meta.Lineage.Revision) {
 			continue
 		}

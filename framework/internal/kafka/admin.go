@@ -15,6 +15,7 @@ import (
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // A TopicInfo is what the cluster says of a topic.
@@ -45,7 +46,7 @@ func (c *Cluster) Topics(ctx context.Context, names ...string) (map[string]Topic
 		if !vanished {
 			return found, nil
 		}
-		if !pause(ctx, 100*time.Millisecond) {
+		if !clock.Sleep(ctx, 100*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}

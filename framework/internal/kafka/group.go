@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
+	"github.com/freshet-stream/freshet/internal/clock"
 )
 
 // membership is a conn's place in its group.
@@ -135,7 +136,7 @@ func (k *conn) reapLoop() {
 		}
 		ctx, cancel := context.WithTimeout(k.ctx, transactionTimeout)
 		err := k.reap(ctx)
-		for err != nil && !refused(err) && pause(ctx, heartbeatInterval) {
+		for err != nil && !refused(err) && clock.Sleep(ctx, heartbeatInterval) {
 			err = k.reap(ctx)
 		}
 		if cancel(); err != nil && k.ctx.Err() == nil {

@@ -220,21 +220,12 @@ func retry(ctx context.Context, request func() error) error {
 		default:
 			return err
 		}
-		if !pause(ctx, wait) {
+		if !clock.Sleep(ctx, wait) {
 			return err
 		}
 	}
 }
 
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
 
 // partitioner leaves the partitions of our own topics as they are set, and places users' records as Kafka's Java client does.
 type partitioner struct{ root string }
