@@ -113,7 +113,6 @@ func must(t testing.TB, err error) {
 	}
 }
 
-
 // eventually calls try until it returns nil, and returns its last error if ctx or patience ends first.
 func eventually(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, *patience)

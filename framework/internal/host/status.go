@@ -153,4 +153,3 @@ func (h *Host) listen(ctx context.Context) {
 		h.log.Warn("cannot read the other runners' status", "error", err)
 	}
 }
-

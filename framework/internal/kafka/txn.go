@@ -226,7 +226,6 @@ func retry(ctx context.Context, request func() error) error {
 	}
 }
 
-
 // partitioner leaves the partitions of our own topics as they are set, and places users' records as Kafka's Java client does.
 type partitioner struct{ root string }
 
