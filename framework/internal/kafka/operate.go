@@ -121,7 +121,10 @@ func (c *Cluster) Transact(ctx context.Context, id string, write func(send func(
 	// An open transaction would hold up every reader, so it is ended even after an interrupt.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), transactionTimeout)
 	defer cancel()
-	return errors.Join(err, client.EndTransaction(ctx, kgo.TransactionEndTry(err == nil)))
+	if err = errors.Join(err, client.EndTransaction(ctx, kgo.TransactionEndTry(err == nil))); err == nil {
+		c.awaitMarkers(ctx, id)
+	}
+	return err
 }
 
 // Members returns the instance ids of the members of those groups that exist, by group.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,12 +84,27 @@ func (k *conn) commit(txn *log.Txn) (err error) {
 	if err := k.data.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("end a transaction: %w", err)
 	}
+	if txn.Final {
+		k.cluster.awaitMarkers(ctx, k.Names.Transactional(k.Component.Name, k.Instance))
+	}
 	k.post(log.Event{Kind: log.Committed})
 	// Under the older protocol the epoch stays, so an EndTxn that was sent twice could still arrive and end the next transaction.
 	if k.shaky.Swap(false) && k.is(ctx, p) {
 		return errors.New("the end of a transaction had to be sent again")
 	}
 	return nil
+}
+
+// awaitMarkers waits for the coordinator to tell each partition of the commit, which it does after it has answered EndTxn.
+// The commit stands whatever happens here.
+func (c *Cluster) awaitMarkers(ctx context.Context, id string) {
+	_ = retry(ctx, func() error {
+		described, err := c.admin.DescribeTransactions(ctx, id)
+		if described[id].State == "PrepareCommit" {
+			return kerr.ConcurrentTransactions
+		}
+		return cmp.Or(err, described[id].Err)
+	})
 }
 
 // slabSize is how many records are handed to the client between flushes. Their structs are then used again.
