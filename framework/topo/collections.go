@@ -133,10 +133,9 @@ func (m *Map[K, V]) prefix() []byte { return store.AppendPrefix(nil, m.owner()) 
 
 func (m *Map[K, V]) scan(start []byte, reverse bool, yield func(K, V) bool) {
 	from := append(make([]byte, 0, 64), start...) // the loop may encode other keys
-	_, rest := store.SplitKey(from)
-	prefix := from[:len(from)-len(rest)]
-	m.table.Scan(prefix, from, reverse, func(encoded []byte, value *V) bool {
-		key, err := m.keys.Decode(encoded[len(prefix):])
+	m.table.Scan(from, reverse, func(encoded []byte, value *V) bool {
+		_, rest := store.SplitKey(encoded)
+		key, err := m.keys.Decode(rest)
 		m.task.op.Fail(err)
 		return err == nil && yield(key, *value)
 	})
@@ -144,8 +143,7 @@ func (m *Map[K, V]) scan(start []byte, reverse bool, yield func(K, V) bool) {
 
 // Clear removes every entry.
 func (m *Map[K, V]) Clear() {
-	prefix := m.prefix()
-	m.table.Scan(prefix, prefix, false, func(key []byte, _ *V) bool {
+	m.table.Scan(m.prefix(), false, func(key []byte, _ *V) bool {
 		m.table.Delete(key)
 		return true
 	})

@@ -3,123 +3,154 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
-	"iter"
-
-	"github.com/google/btree"
+	"hash/maphash"
+	"slices"
 )
 
-// order indexes the entries in memory by key, and counts each collection.
-// Each half is built on first use, so that a table that only looks keys up pays for neither.
+// order indexes each collection's entries in memory by key. Most collections are small, so finding the owner by its hash
+// leaves few comparisons to make.
 type order struct {
-	keyAt func(id uint32) []byte
-	tree  *btree.BTreeG[rank]
-	pivot []byte // the key of the id absent
-	sizes map[string]int
-	// With entries on the disk, sizes has only the collections that were asked about.
-	partial bool
+	keyAt  func(id uint32) []byte
+	owners hashTable[collection]
 }
 
-func (o *order) key(id uint32) []byte {
-	if id == absent {
-		return o.pivot
+// A collection is sorted runs of ranks, none of them empty. While it has one run, that needs no list.
+type collection struct {
+	only [1][]rank
+	list *[][]rank
+}
+
+// longestRun bounds what an insertion or a deletion moves.
+const longestRun = 256
+
+func (c *collection) runs() [][]rank {
+	if c.list != nil {
+		return *c.list
 	}
-	return o.keyAt(id)
+	return c.only[:]
 }
 
-// A rank is an id with the first 20 bytes of its key, padded with zeros. Those settle most comparisons, which would
-// otherwise miss the processor's cache twice for each key.
+// A rank is an id with the first 12 bytes of its key in the collection, padded with zeros. Those settle most comparisons,
+// which would otherwise miss the processor's cache.
 type rank struct {
-	high, middle uint64
-	low, id      uint32
+	high    uint64
+	low, id uint32
 }
 
-const rankBytes = 20
-
-var allOnes = bytes.Repeat([]byte{0xFF}, rankBytes)
-
-func (o *order) rank(id uint32) rank { return rankOf(o.key(id), id) }
-
-func rankOf(key []byte, id uint32) rank {
-	var head [rankBytes]byte
-	copy(head[:], key)
-	return rank{binary.BigEndian.Uint64(head[:]), binary.BigEndian.Uint64(head[8:]), binary.BigEndian.Uint32(head[16:]), id}
+func rankOf(rest []byte, id uint32) rank {
+	var head [12]byte
+	copy(head[:], rest)
+	return rank{binary.BigEndian.Uint64(head[:]), binary.BigEndian.Uint32(head[8:]), id}
 }
 
-func (o *order) less(a, b rank) bool {
+// before reports whether a comes before b, whose key is given.
+func (o *order) before(a, b rank, key []byte) bool {
 	switch {
 	case a.high != b.high:
 		return a.high < b.high
-	case a.middle != b.middle:
-		return a.middle < b.middle
 	case a.low != b.low:
 		return a.low < b.low
 	}
-	return a.id != b.id && bytes.Compare(o.key(a.id), o.key(b.id)) < 0
+	return a.id != b.id && bytes.Compare(o.keyAt(a.id), key) < 0
 }
 
-func (o *order) index(ids iter.Seq[uint32]) {
-	o.tree = btree.NewG(32, o.less)
-	for id := range ids {
-		o.tree.ReplaceOrInsert(o.rank(id))
+// search returns the place of the first entry that is not before r, or else the end of the last run.
+func (o *order) search(runs [][]rank, r rank, key []byte) (run, at int) {
+	for end := len(runs) - 1; run < end; {
+		if middle := (run + end) / 2; o.before(runs[middle][len(runs[middle])-1], r, key) {
+			run = middle + 1
+		} else {
+			end = middle
+		}
+	}
+	for ranks, end := runs[run], len(runs[run]); at < end; {
+		if middle := (at + end) / 2; o.before(ranks[middle], r, key) {
+			at = middle + 1
+		} else {
+			end = middle
+		}
+	}
+	return run, at
+}
+
+func (o *order) insert(id uint32) {
+	key := o.keyAt(id)
+	owner, rest := SplitKey(key)
+	hash, r := maphash.Bytes(seed, owner), rankOf(rest, id)
+	_, e := o.owners.find(owner, hash)
+	if e == nil {
+		_, e = o.owners.add(owner, hash)
+	}
+	runs := e.value.runs()
+	run, at := o.search(runs, r, key)
+	if runs[run] = slices.Insert(runs[run], at, r); len(runs[run]) == longestRun {
+		front, back := slices.Clone(runs[run][:longestRun/2]), slices.Clone(runs[run][longestRun/2:])
+		e.value = collection{list: new(slices.Replace(runs, run, run+1, front, back))}
 	}
 }
 
-func (o *order) update(id uint32, live bool) {
-	switch {
-	case o.tree == nil:
-	case live:
-		o.tree.ReplaceOrInsert(o.rank(id))
+func (o *order) remove(id uint32) {
+	key := o.keyAt(id)
+	owner, rest := SplitKey(key)
+	place, e := o.owners.find(owner, maphash.Bytes(seed, owner))
+	runs := e.value.runs()
+	run, at := o.search(runs, rankOf(rest, id), key)
+	switch left := slices.Delete(runs[run], at, at+1); {
+	case len(left) == 0 && len(runs) == 1:
+		o.owners.remove(place)
+	case len(left) == 0:
+		*e.value.list = slices.Delete(runs, run, run+1)
+	case cap(left) > 4*len(left)+16:
+		runs[run] = slices.Clone(left)
 	default:
-		o.tree.Delete(o.rank(id))
-	}
-	if o.sizes != nil {
-		o.resize(id, live)
+		runs[run] = left
 	}
 }
 
-func (o *order) resize(id uint32, grow bool) {
-	owner, _ := SplitKey(o.key(id))
-	switch size := o.sizes[string(owner)]; {
-	case size == 0 && o.partial:
-	case grow:
-		o.sizes[string(owner)]++
-	case size == 1:
-		delete(o.sizes, string(owner))
-	default:
-		o.sizes[string(owner)]--
+// take appends the ids of a scan's first entries, until ids has that many.
+func (o *order) take(ids []uint32, over scan, limit int) []uint32 {
+	owner, rest := SplitKey(over.from)
+	_, e := o.owners.find(owner, maphash.Bytes(seed, owner))
+	if e == nil {
+		return ids
 	}
+	runs := e.value.runs()
+	run, at := o.search(runs, rankOf(rest, absent), over.from)
+	if !over.reverse {
+		for ; run < len(runs) && len(ids) < limit; run, at = run+1, 0 {
+			for ; at < len(runs[run]) && len(ids) < limit; at++ {
+				ids = append(ids, runs[run][at].id)
+			}
+		}
+		return ids
+	}
+	if at < len(runs[run]) && bytes.Equal(o.keyAt(runs[run][at].id), over.from) {
+		at++
+	}
+	for len(ids) < limit && (at > 0 || run > 0) {
+		if at == 0 {
+			run, at = run-1, len(runs[run-1])
+		}
+		at--
+		ids = append(ids, runs[run][at].id)
+	}
+	return ids
 }
 
 // walk shows ids in the scan's order, and reports whether it came to the end. Some may have been deleted by the time they are shown.
 func (o *order) walk(over scan, see func(uint32) bool) bool {
-	// The tree must not change during a walk, so ids are taken in runs: short at first, since many scans want one.
-	ids := make([]uint32, 0, 8)
-	// A rank settles a short prefix, unless a walk in reverse meets a shorter key whose padding passes for the prefix's end.
-	prefix, short := rankOf(over.prefix, absent), len(over.prefix) <= rankBytes && (!over.reverse || !bytes.HasSuffix(over.prefix, []byte{0}))
-	mask := rankOf(allOnes[:min(len(over.prefix), rankBytes)], absent)
-	for run, next := 7, over.from; ; run = min(4*run, 512) {
-		ids, o.pivot = ids[:0], append(o.pivot[:0], next...)
-		take := func(r rank) bool {
-			if r.high&mask.high != prefix.high || r.middle&mask.middle != prefix.middle || r.low&mask.low != prefix.low ||
-				!short && !bytes.HasPrefix(o.key(r.id), over.prefix) {
-				return false
-			}
-			ids = append(ids, r.id)
-			return len(ids) <= run
-		}
-		if over.reverse {
-			o.tree.DescendLessOrEqual(o.rank(absent), take)
-		} else {
-			o.tree.AscendGreaterOrEqual(o.rank(absent), take)
-		}
-		for _, id := range ids[:min(run, len(ids))] {
+	// The index may change under a walk, so ids are taken a few at a time: fewest at first, since many scans want one.
+	ids := make([]uint32, 0, 32)
+	for n := 7; ; n = min(4*n, 512) {
+		ids = o.take(ids[:0], over, n+1)
+		for _, id := range ids[:min(n, len(ids))] {
 			if !see(id) {
 				return false
 			}
 		}
-		if len(ids) <= run {
+		if len(ids) <= n {
 			return true
 		}
-		next = o.key(ids[run])
+		over.from = o.keyAt(ids[n])
 	}
 }

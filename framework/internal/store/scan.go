@@ -101,10 +101,11 @@ func (t *Table[V]) merge(over scan, see viewer) {
 	}
 }
 
-// Scan shows the entries whose keys start with prefix, in key order from the key from on, or in reverse from it.
+// Scan shows the entries of the collection that the key from lies in, in key order from there on, or in reverse.
 // see may change the table: it is shown no deleted entry, and may or may not be shown added ones.
-func (t *Table[V]) Scan(prefix, from []byte, reverse bool, see func([]byte, *V) bool) {
-	over := scan{prefix, from, reverse}
+func (t *Table[V]) Scan(from []byte, reverse bool, see func([]byte, *V) bool) {
+	_, rest := SplitKey(from)
+	over := scan{from[:len(from)-len(rest)], from, reverse}
 	if t.info.cold == 0 {
 		t.indexed().walk(over, func(id uint32) bool {
 			e := t.at(id)
@@ -125,36 +126,12 @@ func (t *Table[V]) Keys(yield func([]byte) bool) {
 	t.store.merger(t, &t.info, scan{}).all(sortedIDs(t.IDs, t.keyAt), func(key []byte, _ uint32, _ []byte) bool { return yield(key) })
 }
 
-// Size is the number of entries in an owner's collection.
-func (t *Table[V]) Size(owner []byte) int {
-	if t.order == nil {
-		t.order = &order{keyAt: t.keyAt}
-	}
-	o := t.order
-	if o.sizes == nil {
-		if o.sizes, o.partial = map[string]int{}, t.info.cold > 0; !o.partial {
-			for id := range t.IDs {
-				o.resize(id, true)
-			}
-		}
-	}
-	size, known := o.sizes[string(owner)]
-	if !known && o.partial {
-		prefix := AppendPrefix(nil, owner)
-		t.merge(scan{prefix: prefix, from: prefix}, func([]byte, uint32, []byte) bool { size++; return true })
-		if size > 0 {
-			o.sizes[string(owner)] = size
-		}
-	}
-	return size
-}
-
 func (t *Table[V]) indexed() *order {
 	if t.order == nil {
 		t.order = &order{keyAt: t.keyAt}
-	}
-	if t.order.tree == nil {
-		t.order.index(t.IDs)
+		for id := range t.IDs {
+			t.order.insert(id)
+		}
 	}
 	return t.order
 }

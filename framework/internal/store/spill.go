@@ -123,13 +123,14 @@ func (t *Table[V]) memory() int {
 	if !t.flat {
 		each *= 3
 	}
-	if t.order != nil || t.Evicted != nil {
+	if t.sizes != nil || t.Evicted != nil {
 		each += 16
 	}
-	if t.order != nil && t.order.tree != nil {
-		each += 32 // a rank, in a node that is not full
+	bytes := t.hashTable.memory() + each*t.Resident()
+	if t.order != nil {
+		bytes += t.order.owners.memory() + 24*t.Resident() // a rank, in a run that is not full
 	}
-	return t.hashTable.memory() + each*t.Resident()
+	return bytes
 }
 
 // Resident is the number of entries in memory.
@@ -138,7 +139,7 @@ func (t *Table[V]) Resident() int { return t.count - t.info.cold }
 // evict keeps the changed entries and those in repeated use, up to half. It builds a new table, so that memory is freed.
 func (t *Table[V]) evict(keepAll bool) {
 	old, room := t.hashTable, t.Resident()/2
-	t.hashTable, t.dirty, t.undo, t.order = hashTable[V]{}, t.dirty[:0], nil, nil
+	t.hashTable, t.dirty, t.undo, t.order, t.sizes = hashTable[V]{}, t.dirty[:0], nil, nil, nil
 	for id := range old.taken {
 		e := old.at(id)
 		switch {
@@ -185,8 +186,8 @@ func (t *Table[V]) admit(key, stored []byte) (uint32, *entry[V]) {
 	e.flags |= live | logged
 	t.info.cold--
 	t.store.loads += 64 + len(key) + len(stored)
-	if t.order != nil && t.order.tree != nil {
-		t.order.tree.ReplaceOrInsert(t.order.rank(id))
+	if t.order != nil {
+		t.order.insert(id)
 	}
 	return id, e
 }

@@ -166,7 +166,7 @@ func compare(rng *rand.Rand, s *store.Store, table *store.Table[string], want ma
 			slices.Reverse(expected)
 		}
 		var wrong error
-		table.Scan([]byte(prefix), []byte(key), way == 1, func(k []byte, value *string) bool {
+		table.Scan([]byte(key), way == 1, func(k []byte, value *string) bool {
 			if got = append(got, string(k)); *value != want[string(k)] {
 				wrong = fmt.Errorf("%q is %q, want %q", k, *value, want[string(k)])
 			}

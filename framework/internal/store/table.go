@@ -21,7 +21,9 @@ type Table[V any] struct {
 	// undo holds the values that the tuple numbered undoFor replaced.
 	undo    []previous[V]
 	undoFor uint64
-	order   *order
+	// Each of these is built on first use, so that a table that only looks keys up pays for neither.
+	order *order
+	sizes *sizes
 	// The running sweep has yet to visit the ids from sweepAt to sweepEnd. Later ones were born after it began.
 	sweepAt, sweepEnd uint32
 	// The entries that it rewrote under earlier owners: by key, until they have been looked up, and then by id.
@@ -160,8 +162,13 @@ func (t *Table[V]) setLive(id uint32, e *entry[V], is bool) {
 		e.flags, e.value = e.flags&^live, zero
 		t.count--
 	}
-	if t.order != nil {
-		t.order.update(id, is)
+	if t.order != nil && is {
+		t.order.insert(id)
+	} else if t.order != nil {
+		t.order.remove(id)
+	}
+	if t.sizes != nil {
+		t.sizes.change(t.keyOf(e), is)
 	}
 }
 
@@ -195,7 +202,7 @@ func (t *Table[V]) drain(see func(e *entry[V]) error) error {
 	clear(t.undo)
 	t.dirty, t.undo = t.dirty[:0], t.undo[:0]
 	if t.count == 0 && t.ids > 1<<16 && t.store.copy == nil {
-		t.hashTable, t.dirty, t.undo, t.sweepAt, t.sweepEnd = hashTable[V]{}, nil, nil, 0, 0
+		t.hashTable, t.dirty, t.undo, t.order, t.sweepAt, t.sweepEnd = hashTable[V]{}, nil, nil, nil, 0, 0
 	}
 	return nil
 }
