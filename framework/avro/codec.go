@@ -26,7 +26,7 @@ type Codec[T any] struct {
 	fast     *program
 	appendTo func([]byte, *T) ([]byte, error)
 	decode   func([]byte, *T) ([]byte, error)
-	clone    func(*T)
+	clone    func(*T, holding)
 	detach   func(T) (T, bool)
 
 	// spare lends a heap copy of the value to those functions. Handing them
@@ -63,10 +63,11 @@ func build[T any](t reflect.Type) (*Codec[T], error) {
 	if err != nil {
 		return nil, err
 	}
+	s.survey()
 	c := &Codec[T]{
 		schema: schemaOf(s, nil),
-		flat:   !s.has(kindBytes, kindSlice, kindMap, kindPointer),
-		shares: s.has(kindBytes, kindSlice, kindMap, kindPointer, kindString, kindTime),
+		flat:   s.holds&holdsChangeable == 0,
+		shares: s.holds != 0 || s.has(kindTime),
 		fast:   compile(s),
 	}
 	if c.fast != nil {
@@ -84,11 +85,11 @@ func build[T any](t reflect.Type) (*Codec[T], error) {
 	c.spare = spareOf[T]()
 	c.appendTo = func(dst []byte, v *T) ([]byte, error) { return lib.AppendEncode(dst, v) }
 	c.decode = func(src []byte, v *T) ([]byte, error) { return lib.Decode(src, v, opts...) }
-	c.clone = func(v *T) { s.clone(reflect.ValueOf(v).Elem(), 0) }
+	c.clone = func(v *T, what holding) { s.clone(reflect.ValueOf(v).Elem(), what, 0) }
 	if s.contains((*shape).pointsToNilable) {
 		// The library writes a pointer to a nil slice or map as null. A clone has none.
 		c.appendTo = func(dst []byte, v *T) ([]byte, error) {
-			c.clone(v)
+			c.clone(v, holdsChangeable)
 			return lib.AppendEncode(dst, v)
 		}
 	}
@@ -203,14 +204,16 @@ func recoverInto(err *error) {
 
 // Clone replaces all that *v refers to, strings too, with private copies. A
 // value that Append refuses, such as a cyclic one, may stay shared.
-func (c *Codec[T]) Clone(v *T) {
+func (c *Codec[T]) Clone(v *T) { c.copy(v, holdsText|holdsChangeable) }
+
+func (c *Codec[T]) copy(v *T, what holding) {
 	if c.fast != nil {
-		c.fast.clone(unsafe.Pointer(v))
+		c.fast.clone(unsafe.Pointer(v), what)
 		return
 	}
 	tmp := c.spare.Get().(*T)
 	*tmp = *v
-	c.clone(tmp)
+	c.clone(tmp, what)
 	*v = *tmp
 	c.release(tmp)
 }
@@ -224,7 +227,7 @@ func (c *Codec[T]) Detach(v *T) {
 		}
 	}
 	if !c.flat {
-		c.Clone(v)
+		c.copy(v, holdsChangeable)
 	}
 }
 
@@ -261,7 +264,7 @@ func Custom[T any](schema string, appendTo func([]byte, *T) ([]byte, error), dec
 	if _, err := parse(schema); err != nil {
 		return nil, err
 	}
-	clone := func(v *T) {
+	clone := func(v *T, _ holding) {
 		encoded, err := appendTo(nil, v)
 		if err != nil {
 			return

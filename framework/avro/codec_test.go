@@ -227,16 +227,19 @@ func TestValuesKeepStill(t *testing.T) {
 	if kept.cache = 0; !reflect.DeepEqual(kept, fresh("a")) || !reflect.DeepEqual(v, fresh("b")) {
 		t.Errorf("after Decode: %+v and %+v", kept, v)
 	}
-	original := v
-	c.Clone(&v)
-	clear(original.Blob)
-	if !bytes.Equal(data, encode(fresh("b"))) {
-		t.Error("bytes alias the input")
-	}
-	original.Tags[0], *original.Note, *original.Attrs["b"] = "x", "x", "x"
-	clear(original.Attrs)
-	if !reflect.DeepEqual(v, fresh("b")) {
-		t.Errorf("after Clone: %+v", v)
+	for name, copyIt := range map[string]func(*rich){"Clone": c.Clone, "Detach": c.Detach} {
+		must(c.Decode(data, &v))
+		original := v
+		copyIt(&v)
+		clear(original.Blob)
+		if !bytes.Equal(data, encode(fresh("b"))) {
+			t.Error("bytes alias the input")
+		}
+		original.Tags[0], *original.Note, *original.Attrs["b"] = "x", "x", "x"
+		clear(original.Attrs)
+		if !reflect.DeepEqual(v, fresh("b")) {
+			t.Errorf("after %s: %+v", name, v)
+		}
 	}
 	checkCloneLeavesInput(t, must(For[Bid]()), bid)
 	checkCloneLeavesInput(t, must(For[[]map[string]*string]()), []map[string]*string{{"key": new("value")}})

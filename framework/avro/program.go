@@ -314,11 +314,13 @@ func (o *op) storeRaw(at unsafe.Pointer, src []byte) {
 	}
 }
 
-func (p *program) clone(base unsafe.Pointer) {
+func (p *program) clone(base unsafe.Pointer, what holding) {
 	for i := range p.ops {
 		switch at := unsafe.Add(base, p.ops[i].offset); p.ops[i].code {
 		case opString:
-			*(*string)(at) = strings.Clone(*(*string)(at))
+			if what&holdsText != 0 {
+				*(*string)(at) = strings.Clone(*(*string)(at))
+			}
 		case opBytes:
 			*(*[]byte)(at) = bytes.Clone(*(*[]byte)(at))
 		}

@@ -130,7 +130,8 @@ func checkType(t *testing.T, rng *rand.Rand, typ reflect.Type) {
 		got := reflect.New(typ)
 		must(lib.Decode(data, got.Interface()))
 		equal("twmb/avro", got)
-		s.clone(got.Elem(), 0)
+		s.survey()
+		s.clone(got.Elem(), holdsText|holdsChangeable, 0)
 		equal("clone", got)
 
 		native, _, err := other.NativeFromBinary(data)

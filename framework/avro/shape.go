@@ -32,6 +32,7 @@ type shape struct {
 	elem    *shape  // of an array, slice, map or pointer
 	fields  []field // of a record, with embedded structs flattened
 	partial bool    // the record has Go fields that are left out
+	holds   holding
 }
 
 type field struct {

@@ -131,7 +131,7 @@ func keeping[V any](codec *avro.Codec[V]) []topo.StateOption {
 // copyOf returns a value that shares nothing changeable with v.
 func copyOf[V any](codec *avro.Codec[V], v V) V {
 	if codec != nil && !codec.Flat() {
-		codec.Clone(&v)
+		codec.Detach(&v)
 	}
 	return v
 }
