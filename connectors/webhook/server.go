@@ -57,9 +57,9 @@ func (s *server[T]) join(t *topo.Task) error {
 		s.stop = func() {
 			cancel()
 			_ = listener.Close() // Serve may not have begun, and the port must be free on return
-			grace, done := context.WithTimeout(context.Background(), 250*time.Millisecond)
+			grace, done := context.WithTimeout(context.Background(), 2*time.Second)
 			defer done()
-			_ = web.Shutdown(grace) // lets the last answers out
+			_ = web.Shutdown(grace) // a client that got no answer would send committed rows again
 			_ = web.Close()
 		}
 		t.Log().Info("listening for HTTP requests", "address", listener.Addr())

@@ -106,8 +106,8 @@ func (s *Sim) Commit() {
 	s.check()
 }
 
-// Drain processes and commits all that can be at the present time. It does not wait for spouts that block, or for other
-// goroutines that will call Task.Wake.
+// Drain processes and commits all that can be at the present time. It does not wait for a spout that waits on its context,
+// for more than five seconds for one that blocks otherwise, or for other goroutines that will call Task.Wake.
 func (s *Sim) Drain() {
 	s.t.Helper()
 	s.cluster.Drain()

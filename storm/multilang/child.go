@@ -17,13 +17,16 @@ import (
 )
 
 const (
-	// exitGrace is how long a child gets to exit by itself.
-	exitGrace = 500 * time.Millisecond
+	// lastWords bounds the wait for a dying child's exit status and standard error, which a busy machine can delay.
+	lastWords = 5 * time.Second
 	// maxUnread bounds what waits for a child that does not read.
 	maxUnread = 128 << 20
 	// stderrKept is how much of the end of standard error goes into an error.
 	stderrKept = 4 << 10
 )
+
+// exitGrace is how long a child gets to exit by itself.
+var exitGrace = 500 * time.Millisecond
 
 // A child is one run of a component's command. Its own goroutines do all that could block.
 type child struct {
@@ -245,8 +248,8 @@ func (c *child) stop(grace time.Duration) {
 		}
 		c.kill()
 		_ = c.cmd.Process.Kill() // in case it has left its group
-		await(c.exited, exitGrace)
-		await(c.stderrEnded, exitGrace)
+		await(c.exited, lastWords)
+		await(c.stderrEnded, lastWords)
 		c.release()
 	})
 }
@@ -254,7 +257,7 @@ func (c *child) stop(grace time.Duration) {
 // condemn stops the child, and returns the cause with all that helps to explain it.
 func (c *child) condemn(cause error) error {
 	if errors.Is(cause, io.EOF) {
-		if cause = errors.New("it closed its output"); await(c.exited, exitGrace) {
+		if cause = errors.New("it closed its output"); await(c.exited, lastWords) {
 			cause = fmt.Errorf("it ended with %s", c.cmd.ProcessState)
 		}
 	}

@@ -84,7 +84,7 @@ func (e *Executor) Seal() {
 		return
 	}
 	b := &e.batch
-	b.txn.Offsets, b.txn.Landed, b.txn.Final = map[log.Partition]int64{}, map[int32]int64{}, false
+	b.txn.Offsets, b.txn.Landed, b.txn.Readable = map[log.Partition]int64{}, map[int32]int64{}, false
 	var tasks []*Task
 	for _, t := range e.flushDue() {
 		err := e.sealTask(t)
@@ -184,7 +184,8 @@ func (e *Executor) sealTask(t *Task) error {
 	for p, offset := range offsets {
 		b.txn.Offsets[p] = offset
 	}
-	b.txn.Final = b.txn.Final || c.Ended
+	// Whoever hears of an end or of a dead letter goes to read it next.
+	b.txn.Readable = b.txn.Readable || c.Ended || c.Dead > s.sealed.Dead
 	b.shares = append(b.shares, share{s, s.restores, c, s.recovered(), t.commit, t.abort})
 	if t.records.Len() > 0 {
 		b.txn.Outputs = append(b.txn.Outputs, t.records)

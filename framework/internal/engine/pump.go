@@ -111,7 +111,7 @@ func (w *SpoutWrapper) stopPump() {
 
 // grant lets the spout make one call, and waits for it unless it blocks.
 func (w *SpoutWrapper) grant() {
-	patience := time.NewTimer(2 * time.Second)
+	patience := time.NewTimer(5 * time.Second)
 	defer patience.Stop()
 	if w.calling {
 		patience.Reset(0)

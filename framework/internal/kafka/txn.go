@@ -84,8 +84,8 @@ func (k *conn) commit(txn *log.Txn) (err error) {
 	if err := k.data.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("end a transaction: %w", err)
 	}
-	if txn.Final {
-		k.cluster.awaitMarkers(ctx, k.Names.Transactional(k.Component.Name, k.Instance))
+	if txn.Readable && k.cluster.awaitMarkers(k.ctx, k.Names.Transactional(k.Component.Name, k.Instance)) {
+		k.Log.Warn("a transaction has committed, but the brokers do not show all its records yet")
 	}
 	k.post(log.Event{Kind: log.Committed})
 	// Under the older protocol the epoch stays, so an EndTxn that was sent twice could still arrive and end the next transaction.
@@ -95,16 +95,18 @@ func (k *conn) commit(txn *log.Txn) (err error) {
 	return nil
 }
 
-// awaitMarkers waits for the coordinator to tell each partition of the commit, which it does after it has answered EndTxn.
-// The commit stands whatever happens here.
-func (c *Cluster) awaitMarkers(ctx context.Context, id string) {
-	_ = retry(ctx, func() error {
+// awaitMarkers waits for the coordinator to tell each partition of a commit, which it does after it has answered EndTxn.
+// It reports whether that is known to be unfinished still.
+func (c *Cluster) awaitMarkers(ctx context.Context, id string) (pending bool) {
+	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
+	defer cancel()
+	return errors.Is(retry(ctx, func() error {
 		described, err := c.admin.DescribeTransactions(ctx, id)
 		if described[id].State == "PrepareCommit" {
 			return kerr.ConcurrentTransactions
 		}
 		return cmp.Or(err, described[id].Err)
-	})
+	}), kerr.ConcurrentTransactions)
 }
 
 // slabSize is how many records are handed to the client between flushes. Their structs are then used again.

@@ -69,8 +69,8 @@ type Txn struct {
 	Outputs   []*Records
 	// Offsets is never empty, since committing offsets is what fences a stale member.
 	Offsets map[Partition]int64
-	// Final is set if it ends a task. It then counts as committed only once its records can be read.
-	Final bool
+	// With Readable, it counts as committed only once its records can be read, which takes Kafka a moment longer.
+	Readable bool
 	// Landed is filled by the Conn: the offset of the first record in each changelog partition.
 	Landed map[int32]int64
 }
