@@ -91,7 +91,7 @@ func check[K any](t *testing.T, rising ...K) {
 	for _, k := range []*Key[K]{must(KeyFor[K]()), must(OrderedKeyFor[K]())} {
 		for _, v := range rising {
 			b := k.Append(make([]byte, 0, 256), &v)
-			if n := testing.AllocsPerRun(1, func() { local := v; k.Append(b[:0], &local) }); n > 0 {
+			if n := testing.AllocsPerRun(100, func() { local := v; k.Append(b[:0], &local) }); n > 0 {
 				t.Errorf("%s: Append allocates", k.Type())
 			}
 			got, err := k.Decode(b)

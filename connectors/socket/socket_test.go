@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-stream/freshet/connectors/socket"
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/framework/topotest"
+	"github.com/freshet-stream/freshet/internal/porttest"
 )
 
 func must[T any](v T, err error) T {
@@ -30,12 +31,6 @@ func listen(t testing.TB, address string) net.Listener {
 	l := must(new(net.ListenConfig).Listen(context.Background(), "tcp", address))
 	t.Cleanup(func() { _ = l.Close() })
 	return l
-}
-
-func freeAddress(t testing.TB) string {
-	l := listen(t, "127.0.0.1:0")
-	_ = l.Close()
-	return l.Addr().String()
 }
 
 func send(conn net.Conn, text string) {
@@ -69,7 +64,7 @@ func expect(t *testing.T, sim *topotest.Sim, want ...string) {
 }
 
 func TestReadWaitsForTheServerAndConnectsAgain(t *testing.T) {
-	address := freeAddress(t)
+	address := porttest.Free().String()
 	sim := reading(t, socket.Read, address, format.Text())
 	sim.Drain()
 	server := listen(t, address)
@@ -96,7 +91,7 @@ func TestReadOnceEndsWithTheConnection(t *testing.T) {
 type row struct{ N int }
 
 func TestListenServesClientsAtOnceAndRefusesOneAlone(t *testing.T) {
-	address := freeAddress(t)
+	address := porttest.Free().String()
 	_, port, _ := net.SplitHostPort(address)
 	sim := reading(t, socket.Listen, ":"+port, format.CSV[row]())
 	sim.Drain()
@@ -124,7 +119,7 @@ func writing(t testing.TB, address string) *topotest.Sim {
 }
 
 func TestWriteWaitsForTheServerAndConnectsAgain(t *testing.T) {
-	address := freeAddress(t)
+	address := porttest.Free().String()
 	sim := writing(t, address)
 	topotest.Send(sim, "in", 0, topotest.Start, row{1})
 	sim.Drain()

@@ -19,18 +19,10 @@ import (
 	"github.com/freshet-stream/freshet/connectors/webhook"
 	"github.com/freshet-stream/freshet/framework/topo"
 	"github.com/freshet-stream/freshet/framework/topotest"
+	"github.com/freshet-stream/freshet/internal/porttest"
 )
 
 type row = connectortest.Row
-
-func freeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 type answer struct {
 	status int
@@ -56,7 +48,7 @@ func post(ctx context.Context, address string, body io.Reader, change func(*http
 
 func TestSpoutConformance(t *testing.T) {
 	connectortest.Spout{Guarantee: connectortest.AtLeastOnce, Endless: true, New: func(t *testing.T, rows []row) func(*topo.Builder) topo.Source[row] {
-		address := freeAddress(t)
+		address := porttest.Free().String()
 		var clients sync.WaitGroup
 		t.Cleanup(clients.Wait)
 		for chunk := range slices.Chunk(rows, len(rows)/20+1) {
@@ -97,7 +89,7 @@ func exchange(sim *topotest.Sim, send func() answer) answer {
 }
 
 func TestTheAnswerWaitsForTheCommit(t *testing.T) {
-	address := freeAddress(t)
+	address := porttest.Free().String()
 	sim := serving(t, func(b *topo.Builder) topo.Source[row] {
 		return webhook.Read(b, "web", webhook.Listener{Address: address}, format.JSON[row]())
 	})
@@ -119,7 +111,7 @@ func TestTheAnswerWaitsForTheCommit(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	address := freeAddress(t)
+	address := porttest.Free().String()
 	sim := serving(t, func(b *topo.Builder) topo.Source[row] {
 		on := webhook.Listener{Address: strings.TrimPrefix(address, "127.0.0.1"), Token: "secret", MaxBody: 100}
 		return webhook.ReadRows(b, "web", on, format.CSV[row]()).Tasks(3)

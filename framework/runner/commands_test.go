@@ -164,6 +164,7 @@ func TestSkipReplayAndReset(t *testing.T) {
 	}
 	expect(t, "skip picky", 0, "in task 0 has set aside")
 	await(failing(1))
+	expect(t, "tail picky in.copy", 0, "in:b\n") // an edge keeps only what is unread
 	expect(t, "skip picky copy 1", 0)
 	expect(t, "dlq list picky", 0, "skipped after: the source rejects [secret]", "in:b")
 
@@ -177,7 +178,6 @@ func TestSkipReplayAndReset(t *testing.T) {
 		}
 	}
 	expect(t, "dlq replay picky --all", 0, "Sent 0 ")
-	expect(t, "tail picky in.copy", 0, "in:b\n", "in:hunter2\n")
 	expect(t, "tail picky in.cpy", 1, `did you mean "in.copy"?`)
 
 	expect(t, "reset picky --yes", 1, "kill it first")
@@ -195,9 +195,7 @@ func TestSkipReplayAndReset(t *testing.T) {
 	expect(t, "reset picky --yes --to "+cut.Format(time.RFC3339Nano), 0)
 	must(local.Submit(ctx, picky, Submission{}))
 	written(2)
-	if out := expect(t, "tail picky in.copy", 0, "in:c\n"); strings.Contains(out, "in:b") {
-		t.Errorf("it has read from before the time:\n%s", out)
-	}
+	expect(t, "tail out -n 2", 0, "in:c@0", "in:c@1")
 }
 
 func TestSASL(t *testing.T) {

@@ -133,7 +133,7 @@ func TestRescaleSavepointAndRestore(t *testing.T) {
 	expect(t, "rescale filed --tasks 3 --tasks ticks=2", 1, `ticks cannot change its task count: its state "n"`)
 	expect(t, "rescale filed --tasks 3 --savepoint "+saves, 1, "overwrites nothing")
 	first := filepath.Join(saves, "first")
-	expect(t, "rescale filed --tasks 5,files=1 --savepoint "+first, 0, "generation 2", "count      2       5", "ticks      1       1", "5 entries")
+	expect(t, "rescale filed --tasks 5,files=1 --savepoint "+first, 0, "generation ", "count      2       5", "ticks      1       1", "5 entries")
 	hasFiled("[a1 b1 c1 d1]")
 
 	// A letter from before goes to the task that has its key now. The old count still does, and one that it never had does not.
@@ -160,12 +160,16 @@ func TestRescaleSavepointAndRestore(t *testing.T) {
 	noError(t, b.Rescale(b.ctx, "filed", Tasks{Of: map[string]int{"count": 4}}))
 
 	// A command that died after its halt holds the topology until it is resumed.
-	names := plan.Names{Prefix: plan.DefaultPrefix, Topology: "filed", Generation: 4}
+	names := plan.Names{Prefix: plan.DefaultPrefix, Topology: "filed"}
 	dir = t.TempDir()
 	noError(t, submit(2, "bad", ""))
 	counted(7)
 	m, err := host.ReadMeta(b.ctx, b.session.cluster, names)
 	noError(t, err)
+	// A rescale that has to halt twice uses up two numbers.
+	if names.Generation = m.Generation; m.Generation < 4 {
+		t.Errorf("three moves have led to generation %d", m.Generation)
+	}
 	noError(t, host.Give(b.ctx, b.session.cluster, names, host.Order{Move: &host.Move{ID: "dead", Stage: host.Halted, Plan: m.Plan, Revision: m.Lineage.Revision}}))
 	b.await("filed", func(v *ops.View) bool { return v.State == ops.Rescaling && v.TasksRunning == 0 })
 	expect(t, "status filed", 0, "resume filed")

@@ -51,7 +51,7 @@ func (b bench) change(tasks int, settings ...string) error {
 
 func (b bench) awaitTaken(component int, n int64) {
 	b.t.Helper()
-	b.await("changing", func(v *ops.View) bool { return v.Components[component].In == n })
+	b.await("changing", func(v *ops.View) bool { return component < len(v.Components) && v.Components[component].In == n })
 }
 
 func TestRenamesKeepLettersAndCountsAndGivingUpKeepsNothing(t *testing.T) {

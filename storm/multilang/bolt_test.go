@@ -162,12 +162,12 @@ func TestTuplesKeptUntilATickAreBoundedSurviveACrashAndAreNotLate(t *testing.T) 
 	equal(t, "output", recorded(sim), want...)
 }
 
-// The child takes 100 tuples in silence, for twice as long as it may be silent.
+// The child takes 340 tuples in silence, for twice as long as it may be silent.
 func TestBusyChildIsNotTakenForDead(t *testing.T) {
 	spec, j := puppetSpec(t, "bolt")
-	spec.Timeout = 1500 * time.Millisecond
-	values, texts := numbered("slow ", 100)
-	drainUntil(t, through(t, spec, values...), "all tuples", func() bool { return len(j.lines("slow")) >= 100 })
+	spec.Timeout = 5 * time.Second
+	values, texts := numbered("slow ", 340)
+	drainUntil(t, through(t, spec, values...), "all tuples", func() bool { return len(j.lines("slow")) >= len(values) })
 	equal(t, "deliveries", j.lines("slow"), texts...)
 	if starts := j.lines("start"); len(starts) != 1 {
 		t.Errorf("children: %q, want one", starts)
@@ -194,7 +194,7 @@ func TestTupleThatBreaksTheChildIsTheOnlyOneSetAside(t *testing.T) {
 	emit := func(rest string) string { return `print {"command":"emit",` + rest + "}\nend\n" }
 	for cause, poison := range map[string]string{
 		"exit status 3; its standard error ends: last words": "die",
-		"has said nothing for 2s":                            "hang",
+		"has said nothing for 5s":                            "hang",
 		`printed "hello", which is not a message`:            "print hello\n",
 		"not a JSON object":                                  "print {oops}\nend\n",
 		"and the limit is 990000":                            "huge",
@@ -208,7 +208,7 @@ func TestTupleThatBreaksTheChildIsTheOnlyOneSetAside(t *testing.T) {
 			spec.Attempts = 1
 			values, texts := numbered("", 200)
 			if poison == "hang" {
-				spec.Timeout, values, texts = 2*time.Second, values[:1], texts[:1]
+				spec.Timeout, values, texts = 5*time.Second, values[:1], texts[:1]
 			}
 			sim := through(t, spec, slices.Insert(values, len(values)/2, any(poison))...)
 			equal(t, "output", finish(t, sim), texts...)

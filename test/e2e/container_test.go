@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"testing"
@@ -18,6 +16,8 @@ import (
 	"github.com/testcontainers/testcontainers-go"
 	tcexec "github.com/testcontainers/testcontainers-go/exec"
 	"github.com/testcontainers/testcontainers-go/wait"
+
+	"github.com/freshet-stream/freshet/internal/porttest"
 )
 
 var (
@@ -51,11 +51,9 @@ var startContainer = sync.OnceValues(func() (string, error) {
 		return "", fmt.Errorf("%w: %w", errNoDocker, err)
 	}
 	// Kafka must advertise its outside port, so that is chosen before the container starts.
-	address, err := freeAddress()
-	if err != nil {
-		return "", err
-	}
-	outside := netip.MustParseAddrPort(address)
+	outside := porttest.Free()
+	address := outside.String()
+	var err error
 	kafkaContainer, err = testcontainers.Run(ctx, cmp.Or(os.Getenv("KAFKA_IMAGE"), "apache/kafka:4.4.0"),
 		testcontainers.WithExposedPorts("9092/tcp"),
 		testcontainers.WithHostConfigModifier(func(c *container.HostConfig) {
@@ -98,15 +96,6 @@ func dockerHealth(ctx context.Context) (err error) {
 		return err
 	}
 	return provider.Health(ctx)
-}
-
-// freeAddress returns a loopback address on which nothing listens.
-func freeAddress() (string, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return l.Addr().String(), l.Close()
 }
 
 func stopContainer() error {

@@ -71,6 +71,7 @@ func TestFilesAfterKillsEqualACleanRuns(t *testing.T) {
 		p.kill()
 	}
 
+	send() // so that the next runner has something to publish before it is stopped
 	clean := *c
 	clean.prefix, clean.dataDir = c.prefix+"-clean", t.TempDir()
 	runs := map[string]*process{killedDir: c.run(archiveEvents, args(killedDir)...), cleanDir: clean.run(archiveEvents, args(cleanDir)...)}

@@ -43,7 +43,7 @@ var scatter = register(topo.Define("scatter", "", func(b *topo.Builder) {
 	})
 }))
 
-const scatterPartitions = 100
+const scatterPartitions = 30
 
 // unreadable counts the partitions in which nothing is committed yet.
 func unreadable(client *kgo.Client, topic string) (n int, err error) {

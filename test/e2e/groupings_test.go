@@ -182,7 +182,7 @@ func checkLagTool(t *testing.T, c *cluster, runners []*process) {
 	for task := range fanTasks {
 		expect(fmt.Sprint("all.task-", task), c.internal(fan, "g1.edge.send.all"), 1, false)
 	}
-	output, owners := kafkaTool(t, "kafka-consumer-groups.sh", args...), ""
+	output, owners := kafkaTool(t, "kafka-consumer-groups.sh", append(args, "--timeout", fmt.Sprint(patience.Milliseconds()))...), ""
 	var columns []string
 	for line := range strings.Lines(output) {
 		cells := strings.Fields(line)

@@ -109,7 +109,14 @@ func TestAMillionKeysFallDueAtOnce(t *testing.T) {
 			if largest > million/3 || peak > 768 {
 				t.Error("want commits of under a third of the keys, and under 768 MB")
 			}
-			if stable := c.extents(out)[0].stable; stable < million || stable > million+1000 {
+			var stable int64
+			eventually(t, func() error {
+				if stable = c.extents(out)[0].stable; stable < million {
+					return fmt.Errorf("the output has %d offsets that can be read", stable)
+				}
+				return nil
+			})
+			if stable > million+1000 {
 				t.Errorf("the output has %d offsets: want the results and a few markers, with no aborted transaction", stable)
 			}
 		})

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -27,13 +28,14 @@ func init() {
 }
 
 // runShellChild is a bolt that keeps its tuples in memory, and at each tick emits and acks a few, with its pid.
-// So whenever it is killed, it has many that are not done.
+// So whenever it is killed, it has many that are not done. It stops after 400, unless its gate, a file, exists.
 func runShellChild() {
 	type input struct {
 		ID, Stream, PidDir string
 		Tuple              []any
 	}
 	var kept []input
+	ticks := 0
 	say := func(format string, args ...any) { fmt.Printf(format+"\nend\n", args...) }
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); lines.Scan() {
 		var in input
@@ -46,6 +48,10 @@ func runShellChild() {
 		case in.Stream == "__heartbeat":
 			say(`{"command":"sync"}`)
 		case in.Stream == "__tick":
+			if _, err := os.Stat(os.Getenv(shellChildVariable)); len(kept) == 0 || err != nil && ticks == 40 {
+				continue
+			}
+			ticks++
 			for n := min(len(kept), 10); n > 0; n, kept = n-1, kept[1:] {
 				say(`{"command":"emit","tuple":["%s %d"],"anchors":[%q],"need_task_ids":false}`, kept[0].Tuple[0], os.Getpid(), kept[0].ID)
 				say(`{"command":"ack","id":%q}`, kept[0].ID)
@@ -65,7 +71,7 @@ var shellEcho = register(topo.Define("shell-echo", "", func(b *topo.Builder) {
 			out.Emit(tuple.Row{Names: fields, Values: []any{string(r.Value)}})
 			return nil
 		})).Tasks(1)
-	echo := multilang.New(b, nil).AddBolt("echo", multilang.Spec{Command: []string{self}, Env: []string{shellChildVariable + "=1"},
+	echo := multilang.New(b, nil).AddBolt("echo", multilang.Spec{Command: []string{self}, Env: []string{shellChildVariable + "=" + topo.Setting(b, "gate", "")},
 		Streams: map[string][]string{topo.DefaultStream: fields}, Tick: 50 * time.Millisecond, MaxPending: 400})
 	echo.Input(tuple.Declare(in, fields...), fields, tuple.Grouping{Type: tuple.Shuffle}).Tasks(2)
 	topo.WriteTopic(echo, topo.Setting(b, "out", "out"), func(*topo.Task) (topo.Encoder[tuple.Row], error) {
@@ -102,7 +108,9 @@ func TestShellBoltLosesNoTupleWhenAChildAndTheRunnerAreKilled(t *testing.T) {
 		return pids, seen
 	}
 
-	first := c.run(shellEcho, "--set=in="+in, "--set=out="+out)
+	gate := filepath.Join(t.TempDir(), "gate")
+	args := []string{"--set=in=" + in, "--set=out=" + out, "--set=gate=" + gate}
+	first := c.run(shellEcho, args...)
 	pids, _ := awaitChildren(2)
 	for pid := range pids {
 		child, err := os.FindProcess(pid)
@@ -117,7 +125,8 @@ func TestShellBoltLosesNoTupleWhenAChildAndTheRunnerAreKilled(t *testing.T) {
 		t.Fatalf("the first runner had %d children and passed %d tuples, want 3 and not all", len(pids), len(seen))
 	}
 
-	c.run(shellEcho, "--set=in="+in, "--set=out="+out).succeeds()
+	must(t, os.WriteFile(gate, nil, 0o600))
+	c.run(shellEcho, args...).succeeds()
 	_, seen := awaitChildren(4)
 	for _, value := range values {
 		if !seen[value] {

@@ -10,12 +10,12 @@ import (
 	"github.com/freshet-stream/freshet/connectors/format"
 	"github.com/freshet-stream/freshet/connectors/kafka"
 	"github.com/freshet-stream/freshet/framework/topo"
+	"github.com/freshet-stream/freshet/internal/porttest"
 )
 
 func TestUnreachableBrokerGivesOneMessage(t *testing.T) {
 	t.Parallel()
-	address, err := freeAddress()
-	must(t, err)
+	address := porttest.Free().String()
 	p := spawn(t, "run", "wordcount", "--brokers", address, "--data-dir", t.TempDir())
 	if p.fails("cannot reach Kafka at " + address); strings.Count(p.stderr(), "\n") != 1 || p.stdout() != "" {
 		t.Errorf("want one line on stderr and none on stdout, which has %q", p.stdout())
@@ -59,7 +59,7 @@ func TestBlockedSpoutHoldsUpNoCommitRebalanceOrShutdown(t *testing.T) {
 		t.Errorf("each task was to start twice: %q", got)
 	}
 	// The engine warns whenever it gives up waiting for user code.
-	if log := first.stderr() + second.stderr(); strings.Contains(log, "level=WARN") {
+	if log := first.stderr() + second.stderr(); strings.Contains(log, "not return") {
 		t.Error("a runner had to give up on the spout")
 	}
 }

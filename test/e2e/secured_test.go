@@ -27,6 +27,8 @@ import (
 	"github.com/testcontainers/testcontainers-go/wait"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-stream/freshet/internal/porttest"
 )
 
 // selfSigned returns a certificate for 127.0.0.1 and its key. It serves as broker's, client's and authority.
@@ -50,9 +52,7 @@ func startSecured(t *testing.T, cert, key []byte) (secured, open string) {
 	if err := dockerHealth(t.Context()); err != nil {
 		lacking(t, "this test needs Docker: %v", err)
 	}
-	secured, securedErr := freeAddress()
-	open, openErr := freeAddress()
-	must(t, errors.Join(securedErr, openErr))
+	secured, open = porttest.Free().String(), porttest.Free().String()
 	binding := func(address string) []network.PortBinding {
 		outside := netip.MustParseAddrPort(address)
 		return []network.PortBinding{{HostIP: outside.Addr(), HostPort: fmt.Sprint(outside.Port())}}
@@ -151,6 +151,7 @@ func TestSecuredCluster(t *testing.T) {
 			in, out, name := c.topic("in", 2), c.topic("out", 1), operated.Name
 			settings := []string{name, "--set=in=" + in, "--set=out=" + out}
 			c.provide(c.operate(append([]string{"plan", "--json", fmt.Sprint("--precreated=", precreated)}, settings...)...), precreated)
+			c.topic("later", 1) // a broker applies changes in order, so it has the ACLs once it has this
 
 			app := &cluster{t: t, brokers: secured, prefix: prefix}
 			as := func(args ...string) *process { return app.command(append(args, "--config", config)...) }
@@ -180,9 +181,20 @@ func TestSecuredCluster(t *testing.T) {
 			if precreated {
 				_, err := c.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "retention.ms", Value: new("86400000")}}, c.internal(operated, "g1.state.count"))
 				must(t, err)
+				c.awaitSetting(c.internal(operated, "g1.state.count"), "retention.ms", "86400000")
 				as(append([]string{"run"}, settings...)...).fails("retention.ms=86400000")
 			}
 			as("delete", name, "--yes").succeeds()
 		})
 	}
+}
+
+func (c *cluster) awaitSetting(topic, key, value string) {
+	eventually(c.t, func() error {
+		described, err := c.admin.DescribeTopicConfigs(c.t.Context(), topic)
+		if err == nil && !slices.ContainsFunc(described[0].Configs, func(s kadm.Config) bool { return s.Key == key && s.MaybeValue() == value }) {
+			return fmt.Errorf("topic %s does not have %s=%s", topic, key, value)
+		}
+		return err
+	})
 }

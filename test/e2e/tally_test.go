@@ -67,7 +67,8 @@ func (j *tallyJob) send(keys ...string) {
 	}
 }
 
-// flow sends up to 2,000 keys of the given size a second, until the function that it returns is called.
+// flow sends up to 2,000 keys of the given size a second, until the function that it returns is called. Large keys
+// repeat less, so that a changelog soon grows.
 func (j *tallyJob) flow(size int) (stop func()) {
 	ctx, cancel := context.WithCancel(j.t.Context())
 	var done sync.WaitGroup
@@ -75,7 +76,7 @@ func (j *tallyJob) flow(size int) (stop func()) {
 		for n := 0; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 			var records []*kgo.Record
 			for range 100 {
-				key := fmt.Sprintf("%0*d", size, n%97)
+				key := fmt.Sprintf("%0*d", size, n%max(97, size))
 				records = append(records, &kgo.Record{Topic: j.in, Key: []byte(strconv.Itoa(n)), Value: []byte(key)})
 				j.sent[key]++
 				n++

@@ -120,7 +120,9 @@ func TestGapsInOffsetsAndMarkersLeaveNoLag(t *testing.T) {
 	// From here on it is a plain topic with holes, which keeps what it has and takes records with no key.
 	altered, err := j.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("delete")}}, j.in)
 	must(t, errors.Join(err, altered[0].Err))
-	j.awaitPolicy(j.in, "delete")
+	eventually(t, func() error {
+		return j.client.ProduceSync(t.Context(), &kgo.Record{Topic: j.in, Value: []byte("c")}).FirstErr()
+	})
 	j.transact(j.in, kgo.TryCommit, "c")
 	j.start()
 	j.awaitCaughtUp(j.internal(tally, "g1.read"), j.in)
@@ -134,16 +136,6 @@ func TestGapsInOffsetsAndMarkersLeaveNoLag(t *testing.T) {
 	j.transact(j.in, kgo.TryAbort, "aborted")
 	j.checkExact()
 	j.awaitCaughtUp(j.internal(tally, "g1.read"), j.in)
-}
-
-func (c *cluster) awaitPolicy(topic, policy string) {
-	eventually(c.t, func() error {
-		described, err := c.admin.DescribeTopicConfigs(c.t.Context(), topic)
-		if err == nil && !slices.ContainsFunc(described[0].Configs, func(s kadm.Config) bool { return s.Key == "cleanup.policy" && s.MaybeValue() == policy }) {
-			return fmt.Errorf("the policy of topic %s is not %s", topic, policy)
-		}
-		return err
-	})
 }
 
 // gated passes its input on, and fails on "wait" for as long as a file is missing.

@@ -75,6 +75,13 @@ func TestARollingUpgradeUnderLoad(t *testing.T) {
 	a.stop()
 	a = j.run(evolving, newer...)
 	b.awaitLog("standing by")
+	eventually(t, func() error {
+		p := j.command("status", evolving.Name, "--json")
+		if p.wait(); !strings.Contains(p.stdout(), `"standby"`) {
+			return fmt.Errorf("no runner has reported that it stands by: %s", p.stdout())
+		}
+		return nil
+	})
 	j.command("rescale", evolving.Name, "--tasks=5").fails("an older version")
 	j.command(append([]string{"submit", evolving.Name}, newer...)...).fails("finish the rollout")
 	j.awaitProgress()

@@ -151,8 +151,9 @@ func endlessLosses(t *testing.T, c *cluster) {
 		{"INVALID_COMMIT_OFFSET_SIZE", on(kmsg.TxnOffsetCommit, func(c *call) { refuse(c, kerr.InvalidCommitOffsetSize) })},
 	} {
 		mend := s.add(trouble.rule)
-		tr.send(20, plain)
+		stop := tr.feed(20, 400*time.Millisecond) // a fetch that was already waiting escapes the rule
 		awaitReadiness(http.StatusServiceUnavailable, trouble.cause)
+		stop()
 		mend()
 	}
 	awaitReadiness(http.StatusOK, "")
@@ -188,6 +189,8 @@ func lateJoin(t *testing.T, c *cluster) {
 		if !held.Swap(true) {
 			c.hangUp()
 			<-release
+			// A broker never answers a request to join that a later one has replaced.
+			_ = c.broker.SetDeadline(time.Now().Add(10 * time.Second)) // it fails only if it is closed
 			c.send()
 			close(arrived)
 		}

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-stream/freshet/internal/porttest"
 )
 
 // A cluster is Apache Kafka on loopback. Each node is a broker and a controller, and holds a replica of everything.
@@ -60,14 +60,9 @@ func jars(t testing.TB, release string) string {
 	return dir
 }
 
-// freePorts keeps below the ports that the kernel hands out, so that none is taken while its broker is down.
 func freePorts(n int) (ports []int) {
-	for len(ports) < n {
-		port := 20_000 + rand.IntN(12_000)
-		if l, err := net.Listen("tcp", loopback(port)); err == nil {
-			defer l.Close()
-			ports = append(ports, port)
-		}
+	for range n {
+		ports = append(ports, int(porttest.Free().Port()))
 	}
 	return ports
 }

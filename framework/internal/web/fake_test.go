@@ -62,6 +62,7 @@ func (f *fake) Skip(_ context.Context, name, component string, task int) (*ops.F
 	if component != "price" {
 		return nil, fmt.Errorf("%w: no tuple blocks it", ops.ErrRefused)
 	}
+	defer f.with(func() { f.mended = true })
 	return &ops.Failure{Error: markup}, f.order(fmt.Sprint("skip ", name, " ", component, " ", task))
 }
 

@@ -90,7 +90,6 @@ func testFailure(t *testing.T, browser *rod.Browser) {
 	if p.MustHas("#made") {
 		t.Error("a user's text became an element")
 	}
-	f.with(func() { f.mended = true })
 	p.click(".skip")
 	p.see("#findings", "All is well")
 	p.see("#errors", "passed", "no price for "+markup)
@@ -125,7 +124,7 @@ func testToken(t *testing.T, browser *rod.Browser) {
 	p := openTab(t, browser, s.URL+"#/orders")
 	for _, try := range [][2]string{{"wrong", "was refused"}, {token, "no price for"}} {
 		p.MustElement("#token").MustInput(try[0])
-		loaded := p.MustWaitNavigation()
+		loaded := p.WaitEvent(&proto.PageFrameNavigated{})
 		p.click("form button")
 		loaded()
 		p.see("main", try[1])
