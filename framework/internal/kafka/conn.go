@@ -51,6 +51,7 @@ type conn struct {
 	shaky   atomic.Bool // an EndTxn met a transport error
 
 	membership
+	backlog
 
 	mu     sync.Mutex
 	events []log.Event
@@ -92,14 +93,7 @@ func (k *conn) dataOptions() []kgo.Opt {
 	if k.cluster.txnV2 {
 		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
 	}
-	// A partition that is added or resumed waits out the fetch in flight.
-	fetching := []kgo.Opt{kgo.FetchMaxWait(250 * time.Millisecond)}
-	if k.cluster.config.Embedded {
-		// Its sessions serve first the partitions that last had data, so one with a backlog would starve the rest.
-		fetching = []kgo.Opt{kgo.FetchMaxWait(40 * time.Millisecond), kgo.DisableFetchSessions()}
-	}
-	return append(fetching,
-		kgo.MaxVersions(versions), kgo.WithHooks(k),
+	return append(k.fetchOptions(), kgo.MaxVersions(versions),
 		kgo.TransactionalID(k.Names.Transactional(k.Component.Name, k.Instance)), kgo.TransactionTimeout(transactionTimeout),
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
 		kgo.RecordPartitioner(partitioner{k.Names.Root()}),
@@ -111,11 +105,6 @@ func (k *conn) dataOptions() []kgo.Opt {
 			}
 			return 1_000_012
 		}),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.KeepRetryableFetchErrors(), // or a corrupt log would be fetched for ever in silence
-		// Larger fetches leave the processor's cache before they are used, and smaller ones cost the broker more.
-		kgo.FetchMaxBytes(1<<20), kgo.FetchMaxPartitionBytes(512<<10),
-		kgo.MaxDecompressBatchBytes(256<<20), kgo.WithPools(records),
 	)
 }
 
@@ -136,6 +125,9 @@ func (k *conn) Events() (events []log.Event) {
 func (k *conn) Close(leave bool) {
 	k.cancel()
 	k.tasks.Go(k.data.Close)
+	if k.second != nil {
+		k.tasks.Go(k.second.Close)
+	}
 	k.member.Close()
 	if leave && !k.cluster.config.Embedded {
 		k.leave()

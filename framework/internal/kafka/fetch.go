@@ -35,10 +35,38 @@ func (p *recordPool) PutRecords(r []kgo.Record) {
 	}
 }
 
+func (k *conn) fetchOptions() []kgo.Opt {
+	// A partition that is added or resumed waits out the fetch in flight.
+	waiting := []kgo.Opt{kgo.FetchMaxWait(250 * time.Millisecond)}
+	if k.cluster.config.Embedded {
+		// Its sessions serve first the partitions that last had data, so one with a backlog would starve the rest.
+		waiting = []kgo.Opt{kgo.FetchMaxWait(40 * time.Millisecond), kgo.DisableFetchSessions()}
+	}
+	return append(waiting,
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.KeepRetryableFetchErrors(), // or a corrupt log would be fetched for ever in silence
+		// Larger fetches leave the processor's cache before they are used, and smaller ones cost the broker more.
+		kgo.FetchMaxBytes(1<<20), kgo.FetchMaxPartitionBytes(512<<10),
+		kgo.MaxDecompressBatchBytes(256<<20), kgo.WithPools(records), kgo.WithHooks(k),
+	)
+}
+
+// A readPoint is how far a partition has been delivered, and when it last moved.
+type readPoint struct {
+	next  int64
+	epoch int32 // the leader's, at the last record
+	since time.Time
+	// How many fetches in a row have not found its topic, and when the last was.
+	misses int
+	missed time.Time
+
+	behind, diverted bool
+}
+
 func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
 	moved, add := map[string][]int32{}, map[string]map[int32]kgo.Offset{}
 	for p, offset := range start {
-		if k.reading[p] != nil {
+		if k.undivert(p); k.reading[p] != nil {
 			moved[p.Topic] = append(moved[p.Topic], p.Index)
 		}
 		if k.reading[p] = (&readPoint{next: offset, since: time.Now()}); add[p.Topic] == nil {
@@ -51,6 +79,7 @@ func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
 	stopped := map[string][]int32{}
 	for _, p := range stop {
 		if _, again := start[p]; !again && k.reading[p] != nil {
+			k.undivert(p)
 			stopped[p.Topic] = append(stopped[p.Topic], p.Index)
 			delete(k.reading, p)
 		}
@@ -62,23 +91,29 @@ func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
 }
 
 func (k *conn) Hold(p log.Partition, held bool) {
-	if which := map[string][]int32{p.Topic: {p.Index}}; held {
-		k.data.PauseFetchPartitions(which)
-	} else {
-		k.data.ResumeFetchPartitions(which)
+	clients := []*kgo.Client{k.data}
+	if at := k.reading[p]; at != nil && at.diverted {
+		clients = append(clients, k.second)
+	}
+	for _, client := range clients {
+		if held {
+			client.PauseFetchPartitions(only(p))
+		} else {
+			client.ResumeFetchPartitions(only(p))
+		}
 	}
 }
 
 func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
-	k.data.PollFetches(ctx).EachPartition(func(f kgo.FetchTopicPartition) {
+	k.poll(ctx).EachPartition(func(f kgo.FetchTopicPartition) {
 		p := log.Partition{Topic: f.Topic, Index: f.Partition}
 		if n := len(f.Records); n > 0 {
 			chunk := log.Chunk{Partition: p, Next: f.Records[n-1].Offset + 1, Start: f.LogStartOffset, Stable: f.LastStableOffset}
+			if at := k.reading[p]; at != nil {
+				at.next, at.epoch, at.since, at.misses = max(at.next, chunk.Next), f.Records[n-1].LeaderEpoch, time.Now(), 0
+			}
 			chunk.Records = slices.DeleteFunc(f.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() })
 			chunks = append(chunks, chunk)
-			if at := k.reading[p]; at != nil {
-				*at = readPoint{next: max(at.next, chunk.Next), since: time.Now()}
-			}
 		}
 		if f.Err != nil && !errors.Is(f.Err, context.Canceled) && !errors.Is(f.Err, context.DeadlineExceeded) {
 			if chunk, ok := k.explain(p, f.Err); ok {
@@ -86,6 +121,7 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 			}
 		}
 	})
+	k.share(chunks, ctx != nil)
 	return k.crossHollows(chunks)
 }
 

@@ -16,15 +16,6 @@ import (
 // nothing, so its reader would never be at the end: it would neither finish nor turn idle. A partition that has had such a
 // batch and has gone quiet is therefore fetched once more by hand, to learn how far the emptiness goes.
 
-// A readPoint is how far a partition has been delivered, and when it last moved.
-type readPoint struct {
-	next  int64
-	since time.Time
-	// How many fetches in a row have not found its topic, and when the last was.
-	misses int
-	missed time.Time
-}
-
 const hollowWait = 500 * time.Millisecond
 
 // OnFetchBatchRead is a franz-go hook.
