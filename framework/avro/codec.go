@@ -22,7 +22,7 @@ type Codec[T any] struct {
 	schema       string
 	flat, shares bool
 
-	// A codec either runs a program, or calls the three functions below.
+	// A codec runs its program, or else calls the functions below. A program clones only what lies at fixed offsets.
 	fast     *program
 	appendTo func([]byte, *T) ([]byte, error)
 	decode   func([]byte, *T) ([]byte, error)
@@ -70,6 +70,10 @@ func build[T any](t reflect.Type) (*Codec[T], error) {
 		shares: s.holds != 0 || s.has(kindTime),
 		fast:   compile(s),
 	}
+	if c.fast == nil || s.has(kindSlice, kindPointer) {
+		c.spare = spareOf[T]()
+		c.clone = func(v *T, what holding) { s.clone(reflect.ValueOf(v).Elem(), what, 0) }
+	}
 	if c.fast != nil {
 		c.bareIn, c.bareOut = c.fast.bare, c.fast.bare
 		return c, nil
@@ -82,10 +86,8 @@ func build[T any](t reflect.Type) (*Codec[T], error) {
 	if !s.has(kindBytes) { // The library aliases both strings and bytes, or neither.
 		opts = append(opts, twmb.AliasInput())
 	}
-	c.spare = spareOf[T]()
 	c.appendTo = func(dst []byte, v *T) ([]byte, error) { return lib.AppendEncode(dst, v) }
 	c.decode = func(src []byte, v *T) ([]byte, error) { return lib.Decode(src, v, opts...) }
-	c.clone = func(v *T, what holding) { s.clone(reflect.ValueOf(v).Elem(), what, 0) }
 	if s.contains((*shape).pointsToNilable) {
 		// The library writes a pointer to a nil slice or map as null. A clone has none.
 		c.appendTo = func(dst []byte, v *T) ([]byte, error) {
@@ -207,7 +209,7 @@ func recoverInto(err *error) {
 func (c *Codec[T]) Clone(v *T) { c.copy(v, holdsText|holdsChangeable) }
 
 func (c *Codec[T]) copy(v *T, what holding) {
-	if c.fast != nil {
+	if c.clone == nil {
 		c.fast.clone(unsafe.Pointer(v), what)
 		return
 	}

@@ -203,6 +203,10 @@ func TestRefusedValues(t *testing.T) {
 		"length":         second(must(For[[]byte]()).Decode(huge, new([]byte))),
 		"negative":       second(must(For[string]()).Decode([]byte{1, 0}, new(string))),
 		"count":          second(must(For[[]int]()).Decode(huge, new([]int))),
+		"least count":    second(must(For[[]int]()).Decode(append(encode(math.MinInt64), 2, 2, 0), new([]int))),
+		"boolean":        second(must(For[bool]()).Decode([]byte{2}, new(bool))),
+		"parsed boolean": second(must(Parse(`"boolean"`)).Decode([]byte{2}, new(any))),
+		"branch":         second(must(For[*int]()).Decode([]byte{4, 0}, new(*int))),
 		"empties":        second(must(For[[]struct{}]()).Decode(huge, new([]struct{}))),
 		"depth":          second(trees.Decode(deep, new(Tree))),
 		"parsed count":   second(must(Parse(`{"type":"array","items":"int"}`)).Decode(huge, new(any))),
@@ -212,6 +216,15 @@ func TestRefusedValues(t *testing.T) {
 		if err == nil || len(err.Error()) > 20000 {
 			t.Errorf("%s: %.200v", name, err)
 		}
+	}
+}
+
+func TestAnArrayMayComeInBlocks(t *testing.T) {
+	var got []*string
+	// Two items, then one in a block that gives its size.
+	rest := must(must(For[[]*string]()).Decode([]byte{4, 2, 2, 'a', 0, 1, 6, 2, 2, 'b', 0, '>'}, &got))
+	if !reflect.DeepEqual(got, []*string{new("a"), nil, new("b")}) || string(rest) != ">" {
+		t.Errorf("got %v, and then %q", got, rest)
 	}
 }
 
@@ -298,5 +311,6 @@ func BenchmarkCodec(b *testing.B) {
 	benchmark(b, "int64", must(For[int64]()), 731942, encode(731942))
 	benchmark(b, "string", must(For[string]()), "freshet", encode("freshet"))
 	benchmark(b, "pointer", must(For[*Bid]()), &bid, encode(&bid))
+	benchmark(b, "map", must(For[map[string]Bid]()), map[string]Bid{"a": bid}, encode(map[string]Bid{"a": bid}))
 	benchmark(b, "resolved", must(must(For[older]()).Reading(bids.Schema())), older{}, encode(bid))
 }

@@ -153,7 +153,9 @@ func (r *rewriter) value(p *plan, depth int) {
 	}
 	switch p.from {
 	case wireBool:
-		r.copy(1, errShort)
+		if r.copy(1, errShort); r.err == nil && r.dst[len(r.dst)-1] > 1 {
+			r.fail(errBool)
+		}
 	case wireInt, wireLong:
 		r.integer(p)
 	case wireFloat:

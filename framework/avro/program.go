@@ -24,6 +24,8 @@ const (
 	opNarrow // an integer of less than 64 bits
 	opMillis
 	opMicros
+	opPointer
+	opSlice
 	opBytes
 	opBool
 	opFloat
@@ -38,10 +40,11 @@ type op struct {
 	size   int
 	offset uintptr
 	path   string
+	to     *referent
 }
 
-// A program is the fast path: the codec of a type whose values all lie at fixed
-// offsets, as one list with nested structs spelled out.
+// A program is the fast path: the codec of a type with no map, array or
+// recursion, as one list with nested structs spelled out.
 type program struct {
 	ops     []op
 	texts   []uintptr // the offsets of strings and byte slices
@@ -55,12 +58,13 @@ var (
 	errVarint   = errors.New("a number is cut short or longer than 64 bits")
 	errLength   = errors.New("a length is negative or beyond the end of the data")
 	errRange    = errors.New("a number is out of range")
+	errBool     = errors.New("a boolean is neither 0 nor 1")
 	errTimeSpan = errors.New("a time is out of range")
 )
 
 // compile returns nil if s needs more than a program can do.
 func compile(s *shape) *program {
-	if s.has(kindArray, kindSlice, kindMap, kindPointer) {
+	if !programmable(s, nil) {
 		return nil
 	}
 	p := &program{}
@@ -86,6 +90,12 @@ func (p *program) add(s *shape, offset uintptr, path string) {
 		o.code = opBytes
 	case kindFixed:
 		o.code = opFixed
+	case kindPointer, kindSlice:
+		o.code, o.to = opPointer, &referent{new(program), s.typ, s.elem.typ, s.elem.typ.Size()}
+		if s.kind == kindSlice {
+			o.code, path = opSlice, path+"[]"
+		}
+		o.to.add(s.elem, 0, path)
 	case kindTime:
 		o.code = opMicros
 		if s.logical == timestampMillis {
@@ -178,6 +188,13 @@ func (p *program) append(dst []byte, base unsafe.Pointer) ([]byte, error) {
 				return dst, o.fail(errTimeSpan)
 			}
 			pos = put(buf, pos, n)
+		case opPointer, opSlice:
+			longer, err := o.appendReferent(dst[:pos], at)
+			if err != nil {
+				return dst, err
+			}
+			pos, longer = len(longer), slices.Grow(longer, room)
+			dst, buf = longer[:len(dst)], unsafe.Pointer(unsafe.SliceData(longer))
 		case opFloat:
 			pos = len(binary.LittleEndian.AppendUint32(dst[:pos], *(*uint32)(at)))
 		case opDouble:
@@ -230,6 +247,9 @@ func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
 			if len(src)-pos < o.size {
 				return nil, o.fail(errShort)
 			}
+			if o.code == opBool && src[pos] > 1 {
+				return nil, o.fail(errBool)
+			}
 			o.storeRaw(at, src[pos:])
 			pos += o.size
 			continue
@@ -255,6 +275,12 @@ func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
 			} else {
 				*(*[]byte)(at) = bytes.Clone(b)
 			}
+		case opPointer, opSlice:
+			rest, err := o.decodeReferent(src[pos:], at, n)
+			if err != nil {
+				return nil, err
+			}
+			pos = len(src) - len(rest)
 		default:
 			if !o.store(at, n) {
 				return nil, o.fail(errRange)

@@ -161,6 +161,12 @@ func checkType(t *testing.T, rng *rand.Rand, typ reflect.Type) {
 			if _, err := fast.decode(data[:cut], got.UnsafePointer()); err == nil {
 				t.Fatalf("the fast path reads %x cut to %d", data, cut)
 			}
+			damaged, theirs := bytes.Clone(data), reflect.New(typ)
+			damaged[cut] = byte(rng.Uint32())
+			if _, err := fast.decode(damaged, got.UnsafePointer()); err == nil && second(lib.Decode(damaged, theirs.Interface())) == nil &&
+				!bytes.Equal(must(fast.append(nil, got.UnsafePointer())), must(fast.append(nil, theirs.UnsafePointer()))) {
+				t.Fatalf("the fast path reads %x as %#v, and twmb/avro as %#v", damaged, got.Elem(), theirs.Elem())
+			}
 		}
 	}
 }
