@@ -36,7 +36,8 @@ func AsyncMap[T, U any](src topo.Source[T], name string, limits Async, f func(ct
 	limits = Async{cmp.Or(limits.Concurrency, 64), cmp.Or(limits.Timeout, 30*time.Second),
 		cmp.Or(limits.Attempts, 3), cmp.Or(limits.Backoff, 100*time.Millisecond)}
 	n, out := component(s, name, func(t *topo.Task) (*caller[T, U], error) {
-		c := &caller[T, U]{Async: limits, task: t, f: f, codec: s.out.Encoding(), waiting: newQueue(t, s)}
+		c := &caller[T, U]{Async: limits, task: t, f: f, codec: s.out.Encoding(), waiting: newQueue(t, s), idle: make(chan *call[T, U])}
+		t.Cleanup(func() { close(c.idle) })
 		c.launch()
 		return c, nil
 	}, s.inOrder(name))
@@ -50,10 +51,12 @@ type caller[T, U any] struct {
 	f       func(context.Context, T) (U, error)
 	codec   *avro.Codec[T]
 	waiting *queue[T]
-	calls   []*call[U] // for the first of those waiting
+	calls   []*call[T, U] // for the first of those waiting
+	idle    chan *call[T, U]
 }
 
-type call[U any] struct {
+type call[T, U any] struct {
+	tuple  T
 	done   atomic.Bool
 	result U
 	err    error
@@ -67,15 +70,24 @@ func (c *caller[T, U]) Execute(_ context.Context, v T, _ topo.Out[U]) error {
 
 func (c *caller[T, U]) launch() {
 	for len(c.calls) < min(c.waiting.len(), c.Concurrency) {
-		v, next := copyOf(c.codec, c.waiting.tuples.At(len(c.calls))), new(call[U])
+		next := &call[T, U]{tuple: copyOf(c.codec, c.waiting.tuples.At(len(c.calls)))}
 		c.calls = append(c.calls, next)
-		go func() {
-			next.result, next.err = c.retry(c.task.Context(), v)
-			next.done.Store(true)
-			c.task.Wake()
-		}()
+		select {
+		case c.idle <- next:
+		default:
+			go c.work(next)
+		}
 	}
 	c.task.PauseInput(c.waiting.len() >= c.Concurrency)
+}
+
+// work makes calls until the task closes. A new goroutine would have to grow its stack for each.
+func (c *caller[T, U]) work(next *call[T, U]) {
+	for ; next != nil; next = <-c.idle {
+		next.result, next.err = c.retry(c.task.Context(), next.tuple)
+		next.done.Store(true)
+		c.task.Wake()
+	}
 }
 
 func (c *caller[T, U]) retry(ctx context.Context, v T) (U, error) {

@@ -84,3 +84,55 @@ func ExampleBad() {
 	// 12
 	// 1 set aside
 }
+
+type adder struct {
+	sum  *topo.Buffer[int]
+	sums topo.Out[int]
+}
+
+func (a *adder) Execute(_ context.Context, n int, _ topo.Out[topo.None]) error {
+	if sum := a.sum.Use(); sum != nil {
+		*sum += n
+	} else {
+		a.sums.Emit(n)
+	}
+	return nil
+}
+
+type totaller struct{ total *topo.Value[int] }
+
+func (t totaller) Execute(_ context.Context, sum int, _ topo.Out[int]) error {
+	*t.total.Edit() += sum
+	return nil
+}
+
+func (t totaller) end(_ context.Context, _ topo.None, out topo.Out[int]) error {
+	out.Emit(t.total.Get())
+	return nil
+}
+
+// A buffer adds numbers up before an edge, which then carries one tuple for each commit.
+func ExampleNewBuffer() {
+	total := topo.Define("total", "", func(b *topo.Builder) {
+		adders := topo.AddBolt(b, "add", func(t *topo.Task) (*adder, error) {
+			a := new(adder)
+			a.sum = topo.NewBuffer(t, func() *int { return new(int) }, func(sum *int) error {
+				a.sums.Emit(*sum)
+				*sum = 0
+				return nil
+			})
+			return a, nil
+		}, topo.Shuffle(generator.Values(b, "numbers", 1, 2, 3, 4)))
+		sums := topo.AddOutput(adders, "sums", func(a *adder) *topo.Out[int] { return &a.sums })
+		last := topo.AddBolt(b, "total", func(t *topo.Task) (totaller, error) {
+			return totaller{topo.TaskValue[int](t, "total")}, nil
+		}, topo.Global(sums))
+		topo.AddInput(last, topo.EndOfInput(), totaller.end)
+		console.Print(b, "print", topo.Global(last))
+	})
+	if err := runner.Run(context.Background(), runner.Config{}, total); err != nil {
+		fmt.Println(err)
+	}
+	// Output:
+	// 10
+}
