@@ -85,6 +85,7 @@ func (e *Executor) Seal() {
 	}
 	b := &e.batch
 	b.txn.Offsets, b.txn.Landed, b.txn.Readable = map[log.Partition]int64{}, map[int32]int64{}, false
+	b.txn.Durable.Store(false)
 	var tasks []*Task
 	for _, t := range e.flushDue() {
 		err := e.sealTask(t)

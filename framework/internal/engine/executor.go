@@ -226,8 +226,13 @@ func (e *Executor) disconnect(leave bool) {
 		return
 	}
 	e.cancel()
+	durable := e.batch.txn.Durable.Load()
 	for _, sh := range e.batch.shares {
-		runAll(e.log, sh.abort)
+		if durable {
+			runAll(e.log, sh.commit)
+		} else {
+			runAll(e.log, sh.abort)
+		}
 	}
 	for _, s := range e.slots {
 		if s != nil {

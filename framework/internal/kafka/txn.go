@@ -84,12 +84,12 @@ func (k *conn) commit(txn *log.Txn) (err error) {
 	if err := k.data.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("end a transaction: %w", err)
 	}
-	if txn.Readable && k.cluster.awaitMarkers(k.ctx, k.Names.Transactional(k.Component.Name, k.Instance)) {
+	if txn.Durable.Store(true); txn.Readable && k.cluster.awaitMarkers(k.ctx, k.Names.Transactional(k.Component.Name, k.Instance)) {
 		k.Log.Warn("a transaction has committed, but the brokers do not show all its records yet")
 	}
 	k.post(log.Event{Kind: log.Committed})
 	// Under the older protocol the epoch stays, so an EndTxn that was sent twice could still arrive and end the next transaction.
-	if k.shaky.Swap(false) && k.is(ctx, p) {
+	if k.shaky.Swap(false) && k.is(k.ctx, p) {
 		return errors.New("the end of a transaction had to be sent again")
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -69,8 +70,10 @@ type Txn struct {
 	Outputs   []*Records
 	// Offsets is never empty, since committing offsets is what fences a stale member.
 	Offsets map[Partition]int64
-	// With Readable, it counts as committed only once its records can be read, which takes Kafka a moment longer.
+	// With Readable, it counts as committed only once it no longer holds up readers, which takes Kafka a moment longer.
 	Readable bool
+	// Durable may be set by the Conn ahead of the event, for an executor that cannot wait for that.
+	Durable atomic.Bool
 	// Landed is filled by the Conn: the offset of the first record in each changelog partition.
 	Landed map[int32]int64
 }
