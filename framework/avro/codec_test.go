@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -225,6 +226,27 @@ func TestAnArrayMayComeInBlocks(t *testing.T) {
 	rest := must(must(For[[]*string]()).Decode([]byte{4, 2, 2, 'a', 0, 1, 6, 2, 2, 'b', 0, '>'}, &got))
 	if !reflect.DeepEqual(got, []*string{new("a"), nil, new("b")}) || string(rest) != ">" {
 		t.Errorf("got %v, and then %q", got, rest)
+	}
+}
+
+func TestACountIsNotTakenOnTrust(t *testing.T) {
+	c := must(For[[][4096]byte]())
+	var got [][4096]byte
+	var before, after runtime.MemStats
+	damaged := append(encode(20_000), make([]byte, 20_000)...)
+	runtime.ReadMemStats(&before)
+	_, err := c.Decode(damaged, &got)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; err == nil || allocated > 8<<20 {
+		t.Errorf("%d damaged bytes took %d of memory, with error %v", len(damaged), allocated, err)
+	}
+
+	want := make([][4096]byte, 100)
+	for i := range want {
+		want[i][i] = 1
+	}
+	if must(c.Decode(encode(want), &got)); !reflect.DeepEqual(got, want) {
+		t.Error("a slice that grew while it was read has changed")
 	}
 }
 

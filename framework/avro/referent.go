@@ -66,6 +66,9 @@ func (o *op) decodeReferent(src []byte, at unsafe.Pointer, n int64) (rest []byte
 	return src, err
 }
 
+// trustedBytes is how much a count alone can have allocated. Beyond that, a slice doubles as its items prove to be there.
+const trustedBytes = 64 << 10
+
 func (o *op) decodeSlice(src []byte, at unsafe.Pointer, count int64) (rest []byte, err error) {
 	if count == 0 {
 		*(*[]byte)(at) = []byte{} // Empty slices of all types look alike.
@@ -89,14 +92,15 @@ func (o *op) decodeSlice(src []byte, at unsafe.Pointer, count int64) (rest []byt
 		if uint64(count) > uint64(len(src)/len(o.to.ops)) {
 			return nil, o.fail(errLength)
 		}
-		from := items.Len()
-		items.Grow(int(count))
-		items.SetLen(from + int(count))
-		for i, first := from, items.UnsafePointer(); i < from+int(count) && err == nil; i++ {
-			src, err = o.to.decode(src, unsafe.Add(first, uintptr(i)*o.to.size))
-		}
-		if err != nil {
-			return nil, err
+		for i, end := items.Len(), items.Len()+int(count); i < end; {
+			more := min(end-i, i+1+trustedBytes/int(o.to.size))
+			items.Grow(more)
+			items.SetLen(i + more)
+			for first, stop := items.UnsafePointer(), i+more; i < stop; i++ {
+				if src, err = o.to.decode(src, unsafe.Add(first, uintptr(i)*o.to.size)); err != nil {
+					return nil, err
+				}
+			}
 		}
 	}
 	*(*[]byte)(at) = *(*[]byte)(unsafe.Pointer(items.UnsafeAddr()))

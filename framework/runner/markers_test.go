@@ -29,7 +29,7 @@ func TestStopDuringTheWaitForMarkersStillCountsTheCommit(t *testing.T) {
 		response.TransactionStates = []kmsg.DescribeTransactionsResponseTransactionState{{TransactionalID: id, State: "PrepareCommit"}}
 		return response, nil, true
 	})
-	outcomes := make(chan string, 2)
+	outcomes := make(chan string, 16)
 	_ = Run(ctx, Config{Brokers: broker.ListenAddrs(), DataDir: t.TempDir()}, topo.Define("slow", "", func(b *topo.Builder) {
 		topo.AddBolt(b, "refuse", func(task *topo.Task) (topo.BoltFunc[int, topo.None], error) {
 			return func(context.Context, int, topo.Out[topo.None]) error {
