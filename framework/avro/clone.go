@@ -75,6 +75,10 @@ func (s *shape) cloneReferent(v reflect.Value, what holding, depth int) bool {
 		}
 		return s.elem.clone(p.Elem(), what, depth)
 	case kindMap:
+		if plain := plainMaps[s.elem.typ.Kind()]; plain != nil && what&holdsText == 0 && !v.IsNil() {
+			plain.clone(v.Addr().UnsafePointer())
+			return true
+		}
 		m := reflect.MakeMapWithSize(s.typ, v.Len())
 		key, value := reflect.New(s.typ.Key()).Elem(), reflect.New(s.elem.typ).Elem()
 		for it := v.MapRange(); it.Next(); {

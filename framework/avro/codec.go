@@ -70,7 +70,7 @@ func build[T any](t reflect.Type) (*Codec[T], error) {
 		shares: s.holds != 0 || s.has(kindTime),
 		fast:   compile(s),
 	}
-	if c.fast == nil || s.has(kindSlice, kindPointer) {
+	if c.fast == nil || s.has(kindSlice, kindMap, kindPointer) {
 		c.spare = spareOf[T]()
 		c.clone = func(v *T, what holding) { s.clone(reflect.ValueOf(v).Elem(), what, 0) }
 	}

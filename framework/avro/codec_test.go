@@ -111,7 +111,8 @@ func TestRoundTrip(t *testing.T) {
 	roundTrip(t, nil, new(serial(math.MaxUint64)))
 	roundTrip(t, []json.Number{"1.50"})
 	roundTrip(t, []net.IP{{1, 2, 3, 4}})
-	roundTrip(t, map[shout]shout{"a": "b"})
+	roundTrip(t, map[shout]shout{"a": "b", "": "c"}, map[shout]shout{})
+	roundTrip(t, Result[map[string]bool, []map[string]time.Duration]{map[string]bool{"a": true, "b": false}, []map[string]time.Duration{{"c": -1}, {}}})
 	roundTrip(t, Result[Result[string, int64], Result[string, time.Duration]]{Value: Result[string, time.Duration]{"a", time.Hour}})
 	roundTrip(t, Result[Result[*int, int], Result[int, *int]]{})
 	roundTrip(t, rich{base{1}, []string{"a"}, map[string]*string{"a": nil, "b": new("c")}, []byte{1}, new(""), 0})
@@ -206,6 +207,8 @@ func TestRefusedValues(t *testing.T) {
 		"count":          second(must(For[[]int]()).Decode(huge, new([]int))),
 		"least count":    second(must(For[[]int]()).Decode(append(encode(math.MinInt64), 2, 2, 0), new([]int))),
 		"boolean":        second(must(For[bool]()).Decode([]byte{2}, new(bool))),
+		"map of boolean": second(must(For[map[string]bool]()).Decode([]byte{2, 2, 'a', 2, 0}, new(map[string]bool))),
+		"entries":        second(must(For[map[string]int]()).Decode(huge, new(map[string]int))),
 		"parsed boolean": second(must(Parse(`"boolean"`)).Decode([]byte{2}, new(any))),
 		"branch":         second(must(For[*int]()).Decode([]byte{4, 0}, new(*int))),
 		"empties":        second(must(For[[]struct{}]()).Decode(huge, new([]struct{}))),
@@ -278,7 +281,15 @@ func TestValuesKeepStill(t *testing.T) {
 	}
 	checkCloneLeavesInput(t, must(For[Bid]()), bid)
 	checkCloneLeavesInput(t, must(For[[]map[string]*string]()), []map[string]*string{{"key": new("value")}})
+	checkCloneLeavesInput(t, must(For[map[string]string]()), map[string]string{"key": "value"})
 	checkCloneLeavesInput(t, must(Parse(`"bytes"`)), any([]byte("abc")))
+
+	labels := []map[shout]int{{"a": 1}}
+	detached := labels
+	must(For[[]map[shout]int]()).Detach(&detached)
+	if clear(labels[0]); detached[0]["a"] != 1 {
+		t.Errorf("after Detach: %v", detached)
+	}
 }
 
 func checkCloneLeavesInput[T any](t *testing.T, c *Codec[T], want T) {
@@ -334,5 +345,7 @@ func BenchmarkCodec(b *testing.B) {
 	benchmark(b, "string", must(For[string]()), "freshet", encode("freshet"))
 	benchmark(b, "pointer", must(For[*Bid]()), &bid, encode(&bid))
 	benchmark(b, "map", must(For[map[string]Bid]()), map[string]Bid{"a": bid}, encode(map[string]Bid{"a": bid}))
+	labelled := Result[Bid, map[string]string]{bid, map[string]string{"channel": "web", "region": "north"}}
+	benchmark(b, "labels", must(For[Result[Bid, map[string]string]]()), labelled, encode(labelled))
 	benchmark(b, "resolved", must(must(For[older]()).Reading(bids.Schema())), older{}, encode(bid))
 }

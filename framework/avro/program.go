@@ -26,6 +26,7 @@ const (
 	opMicros
 	opPointer
 	opSlice
+	opMap
 	opBytes
 	opBool
 	opFloat
@@ -43,8 +44,7 @@ type op struct {
 	to     *referent
 }
 
-// A program is the fast path: the codec of a type with no map, array or
-// recursion, as one list with nested structs spelled out.
+// A program is the fast path: the codec of a programmable type, as one list with nested structs spelled out.
 type program struct {
 	ops     []op
 	texts   []uintptr // the offsets of strings and byte slices
@@ -91,11 +91,15 @@ func (p *program) add(s *shape, offset uintptr, path string) {
 	case kindFixed:
 		o.code = opFixed
 	case kindPointer, kindSlice:
-		o.code, o.to = opPointer, &referent{new(program), s.typ, s.elem.typ, s.elem.typ.Size()}
+		o.code, o.to = opPointer, &referent{new(program), s.typ, s.elem.typ, s.elem.typ.Size(), nil}
 		if s.kind == kindSlice {
 			o.code, path = opSlice, path+"[]"
 		}
 		o.to.add(s.elem, 0, path)
+	case kindMap:
+		o.code, o.to = opMap, &referent{program: new(program), entries: plainMaps[s.elem.typ.Kind()]}
+		o.to.add(&shape{kind: kindString, typ: s.typ.Key()}, 0, path)
+		o.to.add(s.elem, valueOffset, path+"[]")
 	case kindTime:
 		o.code = opMicros
 		if s.logical == timestampMillis {
@@ -188,7 +192,7 @@ func (p *program) append(dst []byte, base unsafe.Pointer) ([]byte, error) {
 				return dst, o.fail(errTimeSpan)
 			}
 			pos = put(buf, pos, n)
-		case opPointer, opSlice:
+		case opPointer, opSlice, opMap:
 			longer, err := o.appendReferent(dst[:pos], at)
 			if err != nil {
 				return dst, err
@@ -275,7 +279,7 @@ func (p *program) decode(src []byte, base unsafe.Pointer) ([]byte, error) {
 			} else {
 				*(*[]byte)(at) = bytes.Clone(b)
 			}
-		case opPointer, opSlice:
+		case opPointer, opSlice, opMap:
 			rest, err := o.decodeReferent(src[pos:], at, n)
 			if err != nil {
 				return nil, err

@@ -164,6 +164,7 @@ func checkType(t *testing.T, rng *rand.Rand, typ reflect.Type) {
 			damaged, theirs := bytes.Clone(data), reflect.New(typ)
 			damaged[cut] = byte(rng.Uint32())
 			if _, err := fast.decode(damaged, got.UnsafePointer()); err == nil && second(lib.Decode(damaged, theirs.Interface())) == nil &&
+				!reflect.DeepEqual(got.Interface(), theirs.Interface()) && // as maps have no order, and NaN equals nothing
 				!bytes.Equal(must(fast.append(nil, got.UnsafePointer())), must(fast.append(nil, theirs.UnsafePointer()))) {
 				t.Fatalf("the fast path reads %x as %#v, and twmb/avro as %#v", damaged, got.Elem(), theirs.Elem())
 			}
