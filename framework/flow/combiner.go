@@ -9,9 +9,6 @@ import (
 	"github.com/freshet-stream/freshet/partition"
 )
 
-// growingAdds is how many tuples go into accumulators that can grow before they are sent, so that each fits in a tuple.
-const growingAdds = 1024
-
 // A combiner aggregates tuples by key and pane in the sender's memory. Watermarks leave a task only with a commit, and
 // behind all its tuples, so emptying the table before each commit is enough to keep its contents from being late.
 type combiner[K, T, A, R any] struct {
@@ -32,8 +29,9 @@ type combiner[K, T, A, R any] struct {
 
 // combined is what has been taken in since the last commit.
 type combined[T, A any] struct {
-	table table[A]
-	keys  []byte // encoded, in the order of the table's entries
+	table  table[A]
+	keys   []byte // encoded, in the order of the table's entries
+	growth growth
 	// Tuples wait in a ring for two runs, while their places in the table are fetched from memory.
 	next, done uint
 	tuples     [ringLength]T
@@ -115,7 +113,7 @@ func (c *combiner[K, T, A, R]) prepare(m *combined[T, A], n uint) {
 func (c *combiner[K, T, A, R]) endRun(m *combined[T, A]) error {
 	c.prepare(m, runLength)
 	m.table.warm(m.runBefore(m.next), m.runBefore(m.next-runLength))
-	if m.table.full() || c.growing && m.next >= growingAdds {
+	if m.table.full() || c.growing && m.growth.full(m.next) {
 		return c.flush(m)
 	}
 	return c.absorb(m, max(m.next, 2*runLength)-2*runLength)
@@ -140,7 +138,9 @@ func (c *combiner[K, T, A, R]) absorb(m *combined[T, A], until uint) error {
 				return topo.Bad(err)
 			}
 		}
-		c.take(acc, begun, *v)
+		if c.take(acc, begun, *v); c.growing {
+			m.growth.add(p.hash)
+		}
 	}
 	m.done = until
 	return nil
@@ -152,6 +152,9 @@ func (c *combiner[K, T, A, R]) flush(m *combined[T, A]) error {
 	}
 	c.prepare(m, m.next%runLength)
 	err := c.absorb(m, m.next)
+	if c.growing {
+		weigh(&m.growth, c.Codec, m.table.entries, m.next)
+	}
 	keys := m.keys
 	for id := 0; id < len(m.table.entries) && err == nil; id++ {
 		e := &m.table.entries[id]

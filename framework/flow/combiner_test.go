@@ -201,3 +201,38 @@ func TestAnotherTasksTuplesGoBeforeItsWatermark(t *testing.T) {
 	expect(t, sim, "out", "slow")
 	expectLetters(t, sim)
 }
+
+func TestAccumulatorsThatCanGrowAreSentByWhatTheyWeigh(t *testing.T) {
+	for name, c := range map[string]struct{ keys, tuples, kept, fewest, most int }{
+		"light":   {keys: 500, tuples: 100_000, fewest: 500, most: 5000},
+		"heavy":   {keys: 500, tuples: 10_000, kept: 2000, fewest: 3500, most: 10_000},
+		"one key": {keys: 1, tuples: 20_000, fewest: 20, most: 40},
+	} {
+		type kept struct {
+			N    int
+			Data []byte
+		}
+		var partials int
+		sim := start(t, func(b *topo.Builder) {
+			all := flow.FlatMap(flow.Values(b, "once", 0), func(_ int, out topo.Out[int]) {
+				for i := range c.tuples {
+					out.Emit(i % c.keys)
+				}
+			})
+			sums := flow.AggregateWindows(flow.KeyBy(all, func(key int) int { return key }).Window(flow.Tumbling(time.Second)), "sum",
+				flow.Aggregator[int, kept, int]{Commutative: true, Result: func(k kept) int { return k.N },
+					Add: func(k *kept, _ int) {
+						if k.N, k.Data = k.N+1, append(k.Data, make([]byte, c.kept)...); k.N == 1 {
+							partials++
+						}
+					},
+					Merge: func(k *kept, more kept) { k.N += more.N }})
+			writeLines(flow.Map(sums, func(r flow.Result[int, int]) int { return r.Value }), "out")
+		})
+		sim.Drain()
+		want := slices.Repeat([]string{fmt.Sprint(c.tuples / c.keys)}, c.keys)
+		if expect(t, sim, "out", want...); partials < c.fewest || partials > c.most {
+			t.Errorf("%s: %d partial aggregates, want %d to %d", name, partials, c.fewest, c.most)
+		}
+	}
+}

@@ -146,7 +146,9 @@ func (s *Timers) fireUntil(limit int64) bool {
 		}
 		op.key, op.keyed, t.feed = append(op.key[:0], owner...), keyed, nil
 		t.exec.bytes += len(key) + 1 // the deletion must fit a commit too
-		s.table.Delete(key)
+		if s.table.DeleteID(top.id); len(s.heap) > 0 {
+			s.table.WarmID(s.heap[0].id)
+		}
 		if s.clock == EventClock {
 			t.begin(at)
 		} else {

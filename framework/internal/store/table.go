@@ -121,9 +121,15 @@ func (t *Table[V]) Delete(key []byte) {
 		id, e = t.fetch(key)
 	}
 	if e != nil && e.flags&live != 0 {
-		t.touch(id, e)
-		t.setLive(id, e, false)
+		t.DeleteID(id)
 	}
+}
+
+// DeleteID is Delete for an entry that is known to have a value.
+func (t *Table[V]) DeleteID(id uint32) {
+	e := t.at(id)
+	t.touch(id, e)
+	t.setLive(id, e, false)
 }
 
 // Key returns the key of the entry with that id, good until the next seal, if it has a value.

@@ -88,6 +88,13 @@ func (h *hashTable[V]) warmEntries(hashes []uint64) {
 	h.warm(ids[:found])
 }
 
+// WarmID starts fetching an entry, if there is one with that id.
+func (h *hashTable[V]) WarmID(id uint32) {
+	if id < h.ids {
+		prefetch.All([]*entry[V]{h.at(id)})
+	}
+}
+
 // warm starts fetching up to WarmBatch entries. One can lie across two cache lines.
 func (h *hashTable[V]) warm(ids []uint32) {
 	var ends [2 * WarmBatch]*byte
