@@ -11,6 +11,7 @@ import (
 // leaves few comparisons to make.
 type order struct {
 	keyAt  func(id uint32) []byte
+	warm   func(id uint32)
 	owners hashTable[collection]
 }
 
@@ -143,7 +144,11 @@ func (o *order) walk(over scan, see func(uint32) bool) bool {
 	ids := make([]uint32, 0, 32)
 	for n := 7; ; n = min(4*n, 512) {
 		ids = o.take(ids[:0], over, n+1)
-		for _, id := range ids[:min(n, len(ids))] {
+		warmed := 1
+		for i, id := range ids[:min(n, len(ids))] {
+			for ; warmed < min(i+8, len(ids)); warmed++ {
+				o.warm(ids[warmed])
+			}
 			if !see(id) {
 				return false
 			}

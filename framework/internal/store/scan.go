@@ -128,7 +128,7 @@ func (t *Table[V]) Keys(yield func([]byte) bool) {
 
 func (t *Table[V]) indexed() *order {
 	if t.order == nil {
-		t.order = &order{keyAt: t.keyAt}
+		t.order = &order{keyAt: t.keyAt, warm: t.WarmID}
 		for id := range t.IDs {
 			t.order.insert(id)
 		}

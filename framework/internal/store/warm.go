@@ -91,16 +91,22 @@ func (h *hashTable[V]) warmEntries(hashes []uint64) {
 // WarmID starts fetching an entry, if there is one with that id.
 func (h *hashTable[V]) WarmID(id uint32) {
 	if id < h.ids {
-		prefetch.All([]*entry[V]{h.at(id)})
+		var ends [2]*byte
+		ends[0], ends[1] = h.at(id).ends()
+		prefetch.All(ends[:])
 	}
 }
 
-// warm starts fetching up to WarmBatch entries. One can lie across two cache lines.
+// ends are an entry's first and last bytes, which can lie in two cache lines.
+func (e *entry[V]) ends() (first, last *byte) {
+	return &e.key[0], (*byte)(unsafe.Add(unsafe.Pointer(e), unsafe.Sizeof(*e)-1))
+}
+
+// warm starts fetching up to WarmBatch entries.
 func (h *hashTable[V]) warm(ids []uint32) {
 	var ends [2 * WarmBatch]*byte
 	for i, id := range ids {
-		e := h.at(id)
-		ends[2*i], ends[2*i+1] = &e.key[0], (*byte)(unsafe.Add(unsafe.Pointer(e), unsafe.Sizeof(*e)-1))
+		ends[2*i], ends[2*i+1] = h.at(id).ends()
 	}
 	prefetch.All(ends[:2*len(ids)])
 }
