@@ -75,7 +75,7 @@ func (s *shape) cloneReferent(v reflect.Value, what holding, depth int) bool {
 		}
 		return s.elem.clone(p.Elem(), what, depth)
 	case kindMap:
-		if plain := plainMaps[s.elem.typ.Kind()]; plain != nil && what&holdsText == 0 && !v.IsNil() {
+		if plain := plainMaps[s.elem.typ.Kind()]; plain != nil && what&holdsText == 0 {
 			plain.clone(v.Addr().UnsafePointer())
 			return true
 		}

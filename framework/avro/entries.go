@@ -57,4 +57,10 @@ func (mapOf[V]) decode(src []byte, count int64, o *op) (unsafe.Pointer, []byte, 
 	return *(*unsafe.Pointer)(unsafe.Pointer(&m)), rest, err
 }
 
-func (mapOf[V]) clone(at unsafe.Pointer) { *(*map[string]V)(at) = maps.Clone(*(*map[string]V)(at)) }
+// clone does without maps.Clone, which would also copy the room that a reused map once needed.
+func (mapOf[V]) clone(at unsafe.Pointer) {
+	m := (*map[string]V)(at)
+	copied := make(map[string]V, len(*m))
+	maps.Copy(copied, *m)
+	*m = copied
+}

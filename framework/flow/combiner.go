@@ -138,8 +138,8 @@ func (c *combiner[K, T, A, R]) absorb(m *combined[T, A], until uint) error {
 				return topo.Bad(err)
 			}
 		}
-		if c.take(acc, begun, *v); c.growing {
-			m.growth.add(p.hash)
+		if c.take(acc, begun, *v); c.growing && n%weighEvery == 0 {
+			c.weigh(m, acc)
 		}
 	}
 	m.done = until
@@ -152,9 +152,6 @@ func (c *combiner[K, T, A, R]) flush(m *combined[T, A]) error {
 	}
 	c.prepare(m, m.next%runLength)
 	err := c.absorb(m, m.next)
-	if c.growing {
-		weigh(&m.growth, c.Codec, m.table.entries, m.next)
-	}
 	keys := m.keys
 	for id := 0; id < len(m.table.entries) && err == nil; id++ {
 		e := &m.table.entries[id]
@@ -162,7 +159,7 @@ func (c *combiner[K, T, A, R]) flush(m *combined[T, A]) error {
 			c.partials.EmitAt(KV[K, A]{c.scratch, e.value}, instant(e.pane()))
 		}
 	}
-	m.keys, m.next, m.done = m.keys[:0], 0, 0
+	m.keys, m.next, m.done, m.growth.heavy = m.keys[:0], 0, 0, false
 	m.table.reset()
 	return err
 }

@@ -203,26 +203,36 @@ func TestAnotherTasksTuplesGoBeforeItsWatermark(t *testing.T) {
 }
 
 func TestAccumulatorsThatCanGrowAreSentByWhatTheyWeigh(t *testing.T) {
-	for name, c := range map[string]struct{ keys, tuples, kept, fewest, most int }{
-		"light":   {keys: 500, tuples: 100_000, fewest: 500, most: 5000},
-		"heavy":   {keys: 500, tuples: 10_000, kept: 2000, fewest: 3500, most: 10_000},
-		"one key": {keys: 1, tuples: 20_000, fewest: 20, most: 40},
-	} {
-		type kept struct {
+	type (
+		phase struct{ keys, tuples, bytes int }
+		load  struct{ Key, Bytes int }
+		kept  struct {
 			N    int
 			Data []byte
 		}
+	)
+	light := phase{500, 80_000, 0}
+	for name, c := range map[string]struct {
+		then         phase
+		fewest, most int
+	}{
+		"light":            {light, 500, 1500},
+		"many heavy keys":  {phase{500, 10_000, 2000}, 4000, 7000},
+		"a few heavy keys": {phase{2, 10_000, 1500}, 1016, 1030},
+	} {
 		var partials int
 		sim := start(t, func(b *topo.Builder) {
-			all := flow.FlatMap(flow.Values(b, "once", 0), func(_ int, out topo.Out[int]) {
-				for i := range c.tuples {
-					out.Emit(i % c.keys)
+			all := flow.FlatMap(flow.Values(b, "once", 0), func(_ int, out topo.Out[load]) {
+				for _, p := range []phase{light, c.then} {
+					for i := range p.tuples {
+						out.Emit(load{i % p.keys, p.bytes})
+					}
 				}
 			})
-			sums := flow.AggregateWindows(flow.KeyBy(all, func(key int) int { return key }).Window(flow.Tumbling(time.Second)), "sum",
-				flow.Aggregator[int, kept, int]{Commutative: true, Result: func(k kept) int { return k.N },
-					Add: func(k *kept, _ int) {
-						if k.N, k.Data = k.N+1, append(k.Data, make([]byte, c.kept)...); k.N == 1 {
+			sums := flow.AggregateWindows(flow.KeyBy(all, func(l load) int { return l.Key }).Window(flow.Tumbling(time.Second)), "sum",
+				flow.Aggregator[load, kept, int]{Commutative: true, Result: func(k kept) int { return k.N },
+					Add: func(k *kept, l load) {
+						if k.N, k.Data = k.N+1, append(k.Data, make([]byte, l.Bytes)...); k.N == 1 {
 							partials++
 						}
 					},
@@ -230,7 +240,9 @@ func TestAccumulatorsThatCanGrowAreSentByWhatTheyWeigh(t *testing.T) {
 			writeLines(flow.Map(sums, func(r flow.Result[int, int]) int { return r.Value }), "out")
 		})
 		sim.Drain()
-		want := slices.Repeat([]string{fmt.Sprint(c.tuples / c.keys)}, c.keys)
+		each := light.tuples / light.keys
+		want := append(slices.Repeat([]string{fmt.Sprint(each + c.then.tuples/c.then.keys)}, c.then.keys),
+			slices.Repeat([]string{fmt.Sprint(each)}, light.keys-c.then.keys)...)
 		if expect(t, sim, "out", want...); partials < c.fewest || partials > c.most {
 			t.Errorf("%s: %d partial aggregates, want %d to %d", name, partials, c.fewest, c.most)
 		}

@@ -1,39 +1,25 @@
 package flow
 
-import "github.com/freshet-stream/freshet/framework/avro"
-
 const (
-	// growingAdds is how many tuples go into one accumulator that can grow before it is sent, so that it fits in a tuple.
-	growingAdds = 1024
-	// growingBytes is what all of them together may come to.
-	growingBytes = 2 << 20
-	weighEvery   = 64
+	// Accumulators that can grow are sent after this many tuples if they are heavy, and in any case after that many.
+	heavyAdds, lightAdds = 1 << 10, 1 << 16
+	// They are heavy once one has this many bytes, or all would have that many if they were like it.
+	heavyOne, heavyAll = 64 << 10, 2 << 20
+	weighEvery         = 61 // a prime, so as not to fall in step with the keys
 )
 
-// growth says when a combiner must send accumulators that can grow. Most never do, as an exact sum does not, so how many
-// tuples they may take in all is learnt from what the last ones weighed.
+// growth says when a combiner must send accumulators that can grow, so that each fits in a tuple and all fit in a commit.
+// Many never do grow, as an exact sum does not, so some are weighed as tuples are added to them.
 type growth struct {
-	adds    [4096]uint16 // by hash, and so no fewer than any one accumulator has had
-	crowded bool
-	limit   uint
-	scratch []byte
+	heavy   bool
+	encoded []byte
 }
 
-func (g *growth) add(hash uint64) {
-	n := &g.adds[hash%uint64(len(g.adds))]
-	*n++
-	g.crowded = g.crowded || *n >= growingAdds-ringLength
-}
+func (g *growth) full(tuples uint) bool { return tuples >= lightAdds || g.heavy && tuples >= heavyAdds }
 
-func (g *growth) full(tuples uint) bool { return g.crowded || tuples >= max(g.limit, growingAdds) }
-
-// weigh starts afresh, with a limit that suits a sample of the accumulators that so many tuples have made.
-func weigh[A any](g *growth, codec *avro.Codec[A], entries []entry[A], tuples uint) {
-	var sampled, bytes uint64
-	for id := 0; id < len(entries); id += weighEvery {
-		g.scratch, _ = codec.Append(g.scratch[:0], &entries[id].value) // sending it will say what is wrong
-		sampled, bytes = sampled+1, bytes+uint64(len(g.scratch))
+func (c *combiner[K, T, A, R]) weigh(m *combined[T, A], acc *A) {
+	if g := &m.growth; !g.heavy {
+		g.encoded, _ = c.Codec.Append(g.encoded[:0], acc) // sending it will say what is wrong
+		g.heavy = len(g.encoded) > min(heavyOne, heavyAll/len(m.table.entries))
 	}
-	fits := uint64(tuples) * sampled * growingBytes / (bytes*uint64(len(entries)) + 1)
-	*g = growth{limit: uint(min(fits, 4*uint64(max(tuples, g.limit/4)), 64*growingAdds)), scratch: g.scratch}
 }
