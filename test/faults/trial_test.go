@@ -102,6 +102,7 @@ func (tr *trial) close() {
 	if tr.log.Close(); tr.t.Failed() {
 		log, _ := os.ReadFile(tr.log.Name())
 		tr.t.Logf("the faults and the runners' logs are in %s, which ends:\n%s", tr.log.Name(), tail(string(log), 8<<10))
+		tr.keepTopics()
 	} else {
 		os.Remove(tr.log.Name())
 	}
@@ -128,9 +129,13 @@ var forged = regexp.MustCompile(`transfer \d+ is forged`)
 
 func (tr *trial) collect(reader *kgo.Client) {
 	for tr.ctx.Err() == nil {
-		for record := range reader.PollFetches(tr.ctx).RecordsAll() {
+		fetches := reader.PollFetches(tr.ctx)
+		fetches.EachError(func(topic string, _ int32, err error) { tr.note("the checker reads %s: %v", topic, err) })
+		for record := range fetches.RecordsAll() {
 			tr.mu.Lock()
 			switch output := record.Topic == tr.name+".out"; {
+			case output && record.Offset < tr.read.Load():
+				tr.fail(fmt.Errorf("the checker's own reader went back from offset %d to %d", tr.read.Load(), record.Offset))
 			case record.Attrs.IsControl():
 			case output:
 				var r result
