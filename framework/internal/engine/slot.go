@@ -178,6 +178,11 @@ func (s *slot) stepRestore() (busy bool) {
 			s.report(Restoring)
 		}
 		return busy
+	case t.barrier < s.barrier:
+		// A reader that has dropped committed records would restore an old state, and all since would be done twice.
+		s.exec.log.Warn("restoring again: the changelog was read past its barrier, which was not there", "task", s.index, "offset", s.barrier)
+		t.close(store.ErrStale)
+		s.forget()
 	default:
 		var checkpoint *Checkpoint
 		if s.store, checkpoint, err = t.finish(); s.store != nil {

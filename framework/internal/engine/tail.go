@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ type tail struct {
 	feed      *feed // nil until the copy has taken all that the disk has
 	patience  int64 // until when it waits for its disk
 	skippedTo int64
+	barrier   int64 // the offset of the last one that it has read
 
 	// What read found, until step takes it.
 	busy, replaying bool
@@ -85,7 +87,7 @@ func (t *tail) step() (busy bool, err error) {
 		return true, err
 	}
 	if t.feed == nil && !t.replaying {
-		t.feed = newFeed(t.exec.changelog(t.index), t.from(), 0)
+		t.feed, t.barrier = newFeed(t.exec.changelog(t.index), t.from(), 0), -1
 		t.exec.reader.add(t.feed)
 	}
 	return busy, nil
@@ -138,6 +140,9 @@ func (t *tail) read() (err error) {
 			return Mark(err, Wait)
 		case err != nil:
 			return fatalf("%s: %w", f.position(), err)
+		}
+		if bytes.Equal(record.Key, store.BarrierKey) {
+			t.barrier = record.Offset
 		}
 		f.pop()
 		t.busy = true
