@@ -180,9 +180,9 @@ func (s *slot) stepRestore() (busy bool) {
 		return busy
 	case t.barrier < s.barrier:
 		// A reader that has dropped committed records would restore an old state, and all since would be done twice.
-		s.exec.log.Warn("restoring again: the changelog was read past its barrier, which was not there", "task", s.index, "offset", s.barrier)
+		// The barrier stays, since a new one could be read after the same gap.
 		t.close(store.ErrStale)
-		s.forget()
+		err = Mark(fmt.Errorf("its changelog %s was read past offset %d, and the barrier there was not seen", s.changelog, s.barrier), Wait)
 	default:
 		var checkpoint *Checkpoint
 		if s.store, checkpoint, err = t.finish(); s.store != nil {

@@ -80,3 +80,39 @@ func TestOnlyAFirstStartNeedsSomewhereToBegin(t *testing.T) {
 		c.Kill(r)
 	}
 }
+
+func TestARestoreThatMissesItsBarrierStartsAgain(t *testing.T) {
+	var read []int64
+	c := New(time.Unix(1e9, 0), slog.New(slog.DiscardHandler))
+	c.startOne(t, func(b *topo.Builder) {
+		topo.AddSource(b, "read", topo.Topics{Names: []string{"in"}}, topo.Func(func(_ context.Context, r *topo.Record, _ topo.Out[int]) error {
+			read = append(read, r.Offset)
+			return nil
+		}))
+	})
+	c.Log.Append(&log.Record{Topic: "in"})
+	c.Drain()
+	c.Kill(c.Runners[0])
+	next := c.Start(1)
+	defer c.Kill(next)
+	x := next.executors[0]
+	if c.work(x, 1); !c.commit(x) {
+		t.Fatal("no barrier was committed")
+	}
+	// Records before the log's start are passed over, as a client passes over those that it takes for aborted.
+	shift := func(by int64) {
+		for _, r := range c.Log.Records(c.Names.Changelog("read")) {
+			r.Offset += by
+		}
+	}
+	shift(-1000)
+	for range 5 {
+		c.work(x, 1)
+	}
+	shift(1000)
+	c.Advance(time.Minute)
+	c.Log.Append(&log.Record{Topic: "in"})
+	if c.Drain(); c.Err() != nil || !slices.Equal(read, []int64{0, 1}) {
+		t.Errorf("it read offsets %v, with error %v", read, c.Err())
+	}
+}
