@@ -6,34 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
-
 	"github.com/freshet-stream/freshet/framework/internal/log"
-	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
 func TestTwoClientsDeliverABacklogOnceAndInOrder(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
 	const partitions = 4
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, "in"))
-	must(err)
-	defer broker.Close()
-	cluster, err := Connect(ctx, Config{Brokers: broker.ListenAddrs(), Compression: "none", Embedded: true})
-	must(err)
-	defer cluster.Close()
-	k := &conn{cluster: cluster, Member: Member{Names: plan.Names{Prefix: "p", Topology: "t"}}, reading: map[log.Partition]*readPoint{}, ctx: ctx}
-	k.data, err = cluster.newClient(k.fetchOptions()...)
-	must(err)
-	defer k.tasks.Wait()
-	defer k.data.Close()
-
+	k, _ := newReader(t, partitions)
+	ctx, cluster := k.ctx, k.cluster
 	var next [partitions]int64
 	in := func(index int) log.Partition { return log.Partition{Topic: "in", Index: int32(index)} }
 	for index := range partitions {
@@ -42,7 +21,7 @@ func TestTwoClientsDeliverABacklogOnceAndInOrder(t *testing.T) {
 	rng, value, end := rand.New(rand.NewPCG(1, 2)), make([]byte, 400<<10), int64(0)
 	// A backlog, then what must come to the first client again, and then another backlog.
 	for _, added := range []int64{50, 1, 50} {
-		must(cluster.Fill(ctx, func(send func(*log.Record)) error {
+		must(t, cluster.Fill(ctx, func(send func(*log.Record)) error {
 			for i := range added * partitions {
 				send(&log.Record{Topic: "in", Partition: int32(i % partitions), Value: value})
 			}
@@ -54,9 +33,9 @@ func TestTwoClientsDeliverABacklogOnceAndInOrder(t *testing.T) {
 			wait, done := context.WithTimeout(ctx, 100*time.Millisecond)
 			chunks := k.Fetch(wait)
 			done()
-			must(ctx.Err())
+			must(t, ctx.Err())
 			for _, c := range chunks {
-				must(c.Err)
+				must(t, c.Err)
 				for _, r := range c.Records {
 					if r.Offset != next[c.Index] || int(c.Index) == held {
 						t.Fatalf("%s gives offset %d, want %d; %d is held", c.Partition, r.Offset, next[c.Index], held)

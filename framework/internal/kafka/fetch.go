@@ -61,6 +61,17 @@ type readPoint struct {
 	missed time.Time
 
 	behind, diverted bool
+	begun            bool // records have come since it was sought
+}
+
+// strayed reports whether the first records come from a log that lacks the offset that was sought. A client that did not
+// know the partition's leader yet moves such an offset into the log, and says nothing.
+func (at *readPoint) strayed(f *kgo.FetchPartition) bool {
+	if at == nil || at.begun || len(f.Records) == 0 {
+		return false
+	}
+	at.begun = true
+	return at.next != log.Earliest && (at.next < f.LogStartOffset || at.next > f.HighWatermark)
 }
 
 func (k *conn) Seek(start map[log.Partition]int64, stop []log.Partition) {
@@ -107,6 +118,9 @@ func (k *conn) Hold(p log.Partition, held bool) {
 func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 	k.poll(ctx).EachPartition(func(f kgo.FetchTopicPartition) {
 		p := log.Partition{Topic: f.Topic, Index: f.Partition}
+		if k.reading[p].strayed(&f.FetchPartition) {
+			f.Records, f.Err = nil, kerr.OffsetOutOfRange
+		}
 		if n := len(f.Records); n > 0 {
 			chunk := log.Chunk{Partition: p, Next: f.Records[n-1].Offset + 1, Start: f.LogStartOffset, Stable: f.LastStableOffset}
 			if at := k.reading[p]; at != nil {
