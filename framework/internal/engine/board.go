@@ -41,6 +41,8 @@ type Status struct {
 	// Committed is the last durable checkpoint; nil until one is known.
 	Committed *Checkpoint `json:"committed,omitempty"`
 	Timing    Timing      `json:"timing,omitzero"`
+	// Landed is the changelog offset of the latest commit that is known.
+	Landed int64 `json:"landed,omitempty"`
 }
 
 // A Board is one runner's view of every task of a topology. Its own tasks write to it, and so do the status records of
@@ -86,7 +88,7 @@ func (b *Board) Post(s Status) {
 	if cmp.Or(cmp.Compare(s.Epoch, old.Epoch), cmp.Compare(s.Seq, old.Seq)) <= 0 {
 		return
 	}
-	s.Committed = cmp.Or(s.Committed, old.Committed)
+	s.Committed, s.Landed = cmp.Or(s.Committed, old.Committed), max(s.Landed, old.Landed)
 	*old = s
 	if s.Runner != b.runner && s.Committed != nil {
 		b.paces[s.Component][s.Task] = s.Committed.Mark
@@ -250,10 +252,12 @@ func (b *Board) Trimmable(n plan.Names) map[log.Partition]int64 {
 	return before
 }
 
-func (b *Board) logFrom(component string, task int) int64 {
+// logged returns the offset from which a task's changelog was last said to be needed, and that of its last known commit.
+func (b *Board) logged(component string, task int) (from, last int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.tasks[component][task].checkpoint().LogFrom
+	s := &b.tasks[component][task]
+	return s.checkpoint().LogFrom, s.Landed
 }
 
 func edgePartition(n plan.Names, e *plan.Edge, task int) log.Partition {

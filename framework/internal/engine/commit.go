@@ -231,7 +231,7 @@ func (e *Executor) landed() {
 		runAll(e.log, sh.commit)
 		if sh.checkpoint != nil {
 			s.timing.note(s.committed, sh.checkpoint, b.sealed, e.now)
-			s.committed = sh.checkpoint
+			s.committed, s.landed = sh.checkpoint, offset
 		}
 		switch {
 		case sh.restores != s.restores:

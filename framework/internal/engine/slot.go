@@ -32,6 +32,7 @@ type slot struct {
 	store     *store.Store
 	sealed    *Checkpoint
 	committed *Checkpoint
+	landed    int64 // the offset of its last commit
 	timing    Timing
 	task      *Task
 	nextTend  int64
@@ -100,7 +101,7 @@ func (s *slot) wantsBarrier() bool {
 func (s *slot) report(phase Phase) {
 	s.seq++
 	status := Status{Component: s.exec.def.Name, Task: s.index, Runner: s.exec.env.Board.runner,
-		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Progress: s.progress.Load(), Failure: s.failure, Committed: s.committed, Timing: s.timing}
+		Epoch: s.epoch, Seq: s.seq, Phase: phase, At: s.exec.now, Progress: s.progress.Load(), Failure: s.failure, Committed: s.committed, Timing: s.timing, Landed: s.landed}
 	if stored := s.exec.env.Plan.Stored(status.Component); stored != status.Component {
 		status.Stored = stored
 	}
@@ -178,12 +179,12 @@ func (s *slot) stepRestore() (busy bool) {
 			s.report(Restoring)
 		}
 		return busy
-	case t.barrier < s.barrier:
-		// A reader that has dropped committed records would restore an old state, and all since would be done twice.
-		// The barrier stays, since a new one could be read after the same gap.
-		t.close(store.ErrStale)
-		err = Mark(fmt.Errorf("its changelog %s was read past offset %d, and the barrier there was not seen", s.changelog, s.barrier), Wait)
 	default:
+		// After a miss the barrier stays, since a new one could be read after the same gap.
+		if err = Mark(t.missed(s.barrier), Wait); err != nil {
+			t.close(store.ErrStale)
+			break
+		}
 		var checkpoint *Checkpoint
 		if s.store, checkpoint, err = t.finish(); s.store != nil {
 			s.sealed, s.committed, s.tail = checkpoint, checkpoint, nil

@@ -96,7 +96,7 @@ func (t *tail) step() (busy bool, err error) {
 // from is where to read from. An empty copy passes over what is about to be trimmed, unless that has been tried: the
 // report may be older than the last trim.
 func (t *tail) from() int64 {
-	from := t.exec.env.Board.logFrom(t.exec.def.Name, t.index)
+	from, _ := t.exec.env.Board.logged(t.exec.def.Name, t.index)
 	if t.copy.Offset() >= 0 || from <= t.skippedTo {
 		return t.copy.Offset()
 	}
@@ -146,6 +146,18 @@ func (t *tail) read() (err error) {
 		}
 		f.pop()
 		t.busy = true
+	}
+	return nil
+}
+
+// missed returns an error if the copy has been read past a barrier and lacks something that is known to lie before it.
+// It would hold an old state, and all since would be done twice.
+func (t *tail) missed(barrier int64) error {
+	switch _, last := t.exec.env.Board.logged(t.exec.def.Name, t.index); {
+	case t.barrier < barrier:
+		return fmt.Errorf("its changelog %s was read past offset %d, and the barrier there was not seen", t.feed.Partition, barrier)
+	case max(t.copy.Offset(), 0) < last && last < barrier:
+		return fmt.Errorf("its changelog %s was read past offset %d, and the commit there was not seen", t.feed.Partition, last)
 	}
 	return nil
 }

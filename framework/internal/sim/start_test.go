@@ -81,7 +81,14 @@ func TestOnlyAFirstStartNeedsSomewhereToBegin(t *testing.T) {
 	}
 }
 
-func TestARestoreThatMissesItsBarrierStartsAgain(t *testing.T) {
+func TestARestoreThatMissesRecordsStartsAgain(t *testing.T) {
+	for name, seen := range map[string]int{"all": 0, "all but its barrier": 1} {
+		t.Run(name, func(t *testing.T) { missRecords(t, seen) })
+	}
+}
+
+// missRecords hides all but the last few records of a changelog from a restore, for a while.
+func missRecords(t *testing.T, seen int) {
 	var read []int64
 	c := New(time.Unix(1e9, 0), slog.New(slog.DiscardHandler))
 	c.startOne(t, func(b *topo.Builder) {
@@ -92,16 +99,21 @@ func TestARestoreThatMissesItsBarrierStartsAgain(t *testing.T) {
 	})
 	c.Log.Append(&log.Record{Topic: "in"})
 	c.Drain()
+	reported := c.Runners[0].Board.Statuses()[0]
 	c.Kill(c.Runners[0])
 	next := c.Start(1)
 	defer c.Kill(next)
+	if seen > 0 { // or else the barrier alone must tell
+		next.Board.Post(reported)
+	}
 	x := next.executors[0]
 	if c.work(x, 1); !c.commit(x) {
 		t.Fatal("no barrier was committed")
 	}
 	// Records before the log's start are passed over, as a client passes over those that it takes for aborted.
+	records := c.Log.Records(c.Names.Changelog("read"))
 	shift := func(by int64) {
-		for _, r := range c.Log.Records(c.Names.Changelog("read")) {
+		for _, r := range records[:len(records)-seen] {
 			r.Offset += by
 		}
 	}
