@@ -109,7 +109,7 @@ func stopContainer() error {
 func kafkaTool(t testing.TB, program string, args ...string) string {
 	t.Helper()
 	if brokers(t); kafkaContainer == nil {
-		t.Skipf("%s runs in Kafka's container, and FRESHET_TEST_BROKERS is set instead", program)
+		lacking(t, "%s runs in Kafka's container, and FRESHET_TEST_BROKERS is set instead", program)
 	}
 	code, reader, err := kafkaContainer.Exec(t.Context(), append([]string{"/opt/kafka/bin/" + program, "--bootstrap-server", insideAddress}, args...),
 		tcexec.Multiplexed())
