@@ -3,10 +3,13 @@
 package faults
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,7 +29,8 @@ func runCases(t *testing.T, c *cluster) {
 		name string
 		run  func(*testing.T, *cluster)
 	}{
-		{"sabotage: no fence", withoutTheFence},
+		{"sabotage: no fences", withoutTheFences},
+		{"the changelog stops a stale member", staleMember},
 		{"sabotage: a checkpoint commits early", withEarlyCheckpoints},
 		{"sabotage: trimming comes too soon", withHastyTrimming},
 		{"endless losses turn a runner unready", endlessLosses},
@@ -66,21 +70,62 @@ func sabotage(t *testing.T, c *cluster, workload string, rule func(*trial) rule,
 	t.Log("caught:", err)
 }
 
-// withoutTheFence commits offsets as no member of the group, which the broker lets anyone do.
-func withoutTheFence(t *testing.T, c *cluster) {
-	mend, since := func() {}, time.Time{}
-	sabotage(t, c, "transfers", func(*trial) rule {
-		return on(kmsg.TxnOffsetCommit, func(c *call) {
-			editRequest(c, func(r *kmsg.TxnOffsetCommitRequest) { r.Generation, r.MemberID, r.InstanceID = -1, "", nil })
-		})
-	}, func(b *blow) {
-		// A stale runner can be stopped by luck, if its successor finds it in a transaction.
-		if time.Since(since) > 15*time.Second {
-			mend()
-			b.awaitSettled()
-			mend, since = b.seats[0].deafen(), time.Now()
+// anonymous commits offsets as no member of the group, which the broker lets anyone do.
+var anonymous = on(kmsg.TxnOffsetCommit, func(c *call) {
+	editRequest(c, func(r *kmsg.TxnOffsetCommitRequest) { r.Generation, r.MemberID, r.InstanceID = -1, "", nil })
+})
+
+// An eviction has the first runner replaced without its being told.
+type eviction struct {
+	mend  func()
+	since time.Time
+}
+
+// pursue begins again now and then, since a stale runner can be stopped by luck, if its successor finds it in a transaction.
+func (e *eviction) pursue(b *blow) {
+	if time.Since(e.since) > 15*time.Second {
+		if e.mend != nil {
+			e.mend()
+		}
+		b.awaitSettled()
+		e.mend, e.since = b.seats[0].deafen(), time.Now()
+	}
+}
+
+// withoutTheFences is anonymous, and has a search for barriers pass over them.
+func withoutTheFences(t *testing.T, c *cluster) {
+	blind := on(kmsg.Fetch, func(c *call) {
+		if request, _ := c.parse(); request.(*kmsg.FetchRequest).IsolationLevel == 0 {
+			editAnswer(c, func(r *kmsg.FetchResponse) {
+				if p := &r.Topics[0].Partitions[0]; len(p.RecordBatches) > 0 {
+					p.RecordBatches = p.RecordBatches[:12+binary.BigEndian.Uint32(p.RecordBatches[8:])]
+					binary.BigEndian.PutUint64(p.RecordBatches, 1<<40) // the offset of the one batch that is left
+				}
+			})
 		}
 	})
+	sabotage(t, c, "transfers", func(tr *trial) rule {
+		tr.seats[0].add(blind)
+		return anonymous
+	}, new(eviction).pursue)
+}
+
+// staleMember stands for any fault by which two members of a group have one task.
+func staleMember(t *testing.T, c *cluster) {
+	tr := newTrial(t, c, []string{"transfers"})
+	tr.begin(2)
+	tr.seats[0].add(anonymous)
+	stop, e := tr.feed(20, 400*time.Millisecond), new(eviction)
+	tr.await("a barrier to stop a commit", func(ctx context.Context) error {
+		e.pursue(&blow{trial: tr, storm: ctx})
+		if log, err := os.ReadFile(tr.log.Name()); !bytes.Contains(log, []byte("has taken the task over")) {
+			return errors.Join(err, errors.New("none has"))
+		}
+		return nil
+	})
+	e.mend()
+	stop()
+	must(t, tr.verdict())
 }
 
 // withEarlyCheckpoints makes what is written to a changelog count whether or not its transaction commits.

@@ -35,7 +35,10 @@ func (balancer) IsCooperative() bool { return true }
 
 func (b balancer) JoinGroupMetadata(topics []string, owned map[string][]int32, generation int32) []byte {
 	<-b.ready
-	b.sawGeneration(generation)
+	// A lost connection's client still sends this, and its claim would bear the generation that it has only just heard of.
+	if b.sawGeneration(generation); b.ctx.Err() != nil {
+		owned = nil
+	}
 	meta := kmsg.NewConsumerMemberMetadata()
 	// A group keeps its offsets only for the topics that it subscribes to.
 	for _, p := range b.Inputs(0) {

@@ -48,7 +48,8 @@ type conn struct {
 	hollow  sync.Map // has the partitions that have had an empty batch
 	txns    chan *log.Txn
 	slab    []kgo.Record
-	shaky   atomic.Bool // an EndTxn met a transport error
+	shaky   atomic.Bool     // an EndTxn met a transport error
+	logged  map[int32]int64 // by task: the offset after our last record in its changelog
 
 	membership
 	backlog
@@ -66,7 +67,8 @@ const (
 // Dialer returns the way for one executor to join its group.
 func (c *Cluster) Dialer(m Member) log.Dialer {
 	return func(notify func(log.EventKind)) (log.Conn, error) {
-		k := &conn{cluster: c, Member: m, notify: notify, reading: map[log.Partition]*readPoint{}, txns: make(chan *log.Txn, 1)}
+		k := &conn{cluster: c, Member: m, notify: notify, reading: map[log.Partition]*readPoint{}, logged: map[int32]int64{},
+			txns: make(chan *log.Txn, 1)}
 		// A twin often fences the producer before the group says a word. Joining again would fence it in turn, for ever.
 		if k.Health.fenced() && k.superseded() {
 			return nil, log.ErrIdentityTaken

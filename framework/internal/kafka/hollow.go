@@ -1,13 +1,10 @@
 package kafka
 
 import (
-	"cmp"
-	"context"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-stream/freshet/framework/internal/log"
 )
@@ -34,7 +31,7 @@ func (k *conn) crossHollows(chunks []log.Chunk) []log.Chunk {
 			continue
 		}
 		k.hollow.Delete(p) // before the probe, so that a batch that comes meanwhile is not forgotten
-		found, next := k.probe(p, at.next)
+		found, next := k.probe(k.ctx, p, at.next, true)
 		if at.since = time.Now(); found.Err == nil && len(found.Records) == 0 && next > at.next {
 			at.next = next
 			chunks = append(chunks, log.Chunk{Partition: p, Next: next, Start: found.LogStartOffset, Stable: found.LastStableOffset})
@@ -44,31 +41,4 @@ func (k *conn) crossHollows(chunks []log.Chunk) []log.Chunk {
 		}
 	}
 	return chunks
-}
-
-// probe fetches from an offset, and returns the offset after what came.
-func (k *conn) probe(p log.Partition, offset int64) (kgo.FetchPartition, int64) {
-	ctx, cancel := context.WithTimeout(k.ctx, 2*time.Second)
-	defer cancel()
-	metadata := kmsg.NewPtrMetadataRequest()
-	metadata.Topics = []kmsg.MetadataRequestTopic{{Topic: &p.Topic}}
-	described, err := k.data.RequestCachedMetadata(ctx, metadata, 0)
-	if err != nil || len(described.Topics) != 1 {
-		return kgo.FetchPartition{Err: cmp.Or(err, log.ErrGone)}, offset
-	}
-	leader, _, err := k.data.PartitionLeader(p.Topic, p.Index)
-	if err != nil {
-		return kgo.FetchPartition{Err: err}, offset
-	}
-	request, partition := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = p.Index, offset, 64<<10
-	request.IsolationLevel = 1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.Topic, TopicID: described.Topics[0].TopicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	// The cluster's client has no long poll for this to queue behind.
-	response, err := request.RequestWith(ctx, k.cluster.client.Broker(int(leader)))
-	if err != nil || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return kgo.FetchPartition{Err: cmp.Or(err, log.ErrGone)}, offset
-	}
-	return kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), KeepControlRecords: true},
-		&response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -74,12 +73,19 @@ func (k *conn) commit(txn *log.Txn) (err error) {
 	if err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	if err := k.produce(ctx, txn); err != nil {
+	written, err := k.produce(ctx, txn)
+	if err != nil {
 		return err
 	}
 	// A client that had started afresh meanwhile would have aborted the records. The fence then fails on the old epoch.
 	if err := k.fence(ctx, p, txn.Offsets); err != nil {
 		return fmt.Errorf("commit offsets: %w", err)
+	}
+	if err := k.unrivalled(ctx, written); err != nil {
+		return err
+	}
+	for task, s := range written {
+		txn.Landed[task] = s.From
 	}
 	if err := k.data.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("end a transaction: %w", err)
@@ -112,7 +118,7 @@ func (c *Cluster) awaitMarkers(ctx context.Context, id string) (pending bool) {
 // slabSize is how many records are handed to the client between flushes. Their structs are then used again.
 const slabSize = 16 << 10
 
-func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
+func (k *conn) produce(ctx context.Context, txn *log.Txn) (stretches, error) {
 	var failure atomic.Pointer[error]
 	promise := func(r *kgo.Record, err error) {
 		if err != nil && failure.Load() == nil {
@@ -120,12 +126,10 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 		}
 	}
 	// After a failure, promises can run when the executor has the transaction back. So they must not touch it.
-	first := map[int32]int64{}
+	written := stretches{}
 	landed := func(r *kgo.Record, err error) { // promises run one at a time, in order within a partition
-		if _, ok := first[r.Partition]; !ok {
-			if first[r.Partition] = r.Offset; err == nil && r.Offset < 0 {
-				err = errors.New("the broker took the record for a repeat, and did not say where it is")
-			}
+		if written.add(r); err == nil && r.Offset < 0 {
+			err = errors.New("the broker took the record for a repeat, and did not say where it is")
 		}
 		promise(r, err)
 	}
@@ -159,10 +163,9 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) error {
 		records.Each(now, next, sender(promise))
 	}
 	if flush(); failure.Load() != nil {
-		return *failure.Load()
+		return nil, *failure.Load()
 	}
-	maps.Copy(txn.Landed, first)
-	return nil
+	return written, nil
 }
 
 // withCause says why a topic rejects a record, which Kafka's own text does not.
