@@ -133,13 +133,13 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) (stretches, error) {
 		}
 		promise(r, err)
 	}
-	used, now := 0, clock.Wall().Truncate(time.Millisecond)
+	used, mostUsed, now := 0, 0, clock.Wall().Truncate(time.Millisecond)
 	flush := func() {
 		if err := k.data.Flush(ctx); err != nil {
 			failure.CompareAndSwap(nil, new(fmt.Errorf("write a transaction's records: %w", err)))
 			k.slab = nil // the client may still have them
 		}
-		used = 0
+		used, mostUsed = 0, max(used, mostUsed)
 	}
 	next := func() *kgo.Record {
 		if used == slabSize {
@@ -165,6 +165,7 @@ func (k *conn) produce(ctx context.Context, txn *log.Txn) (stretches, error) {
 	if flush(); failure.Load() != nil {
 		return nil, *failure.Load()
 	}
+	clear(k.slab[:mostUsed]) // or the records that smaller commits leave alone would pin their pages
 	return written, nil
 }
 
