@@ -118,7 +118,7 @@ func staleMember(t *testing.T, c *cluster) {
 	stop, e := tr.feed(20, 400*time.Millisecond), new(eviction)
 	tr.await("a barrier to stop a commit", func(ctx context.Context) error {
 		e.pursue(&blow{trial: tr, storm: ctx})
-		if log, err := os.ReadFile(tr.log.Name()); !bytes.Contains(log, []byte("has taken the task over")) {
+		if log, err := os.ReadFile(tr.log.Name()); !bytes.Contains(log, []byte("has claimed the task")) {
 			return errors.Join(err, errors.New("none has"))
 		}
 		return nil

@@ -85,10 +85,11 @@ func (b *Board) Post(s Status) {
 		return // from a runner with another plan
 	}
 	old := &tasks[s.Task]
+	old.Landed = max(old.Landed, s.Landed) // an owner's last report can come after its successor's first
 	if cmp.Or(cmp.Compare(s.Epoch, old.Epoch), cmp.Compare(s.Seq, old.Seq)) <= 0 {
 		return
 	}
-	s.Committed, s.Landed = cmp.Or(s.Committed, old.Committed), max(s.Landed, old.Landed)
+	s.Committed, s.Landed = cmp.Or(s.Committed, old.Committed), old.Landed
 	*old = s
 	if s.Runner != b.runner && s.Committed != nil {
 		b.paces[s.Component][s.Task] = s.Committed.Mark

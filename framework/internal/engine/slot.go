@@ -181,8 +181,13 @@ func (s *slot) stepRestore() (busy bool) {
 		return busy
 	default:
 		// After a miss the barrier stays, since a new one could be read after the same gap.
-		if err = Mark(t.missed(s.barrier), Wait); err != nil {
-			t.close(store.ErrStale)
+		if err = t.missed(s.barrier); err != nil {
+			t.misses++
+			if t.close(store.ErrStale); t.misses < maxAttempts {
+				err = Mark(err, Wait)
+			} else {
+				err = fatalf("%w, in %d readings", err, t.misses)
+			}
 			break
 		}
 		var checkpoint *Checkpoint

@@ -79,6 +79,9 @@ func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 		p := w.parts[i]
 		if p.listed = true; !p.present && !w.exhausted(p) {
 			w.seek(p, p.offset)
+		} else if p.present && p.start < 0 && p.next < x.Start {
+			// A client may have moved the offset to the end of an emptied log, and would say nothing until a record comes.
+			p.take(log.Chunk{Start: x.Start, Stable: x.End, Err: log.ErrOutOfRange})
 		}
 		// A partition is idle only if it was at its end all along: silence alone could be a broker that is away.
 		if len(p.queue) > 0 || p.offset < x.End {

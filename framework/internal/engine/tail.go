@@ -22,6 +22,7 @@ type tail struct {
 	patience  int64 // until when it waits for its disk
 	skippedTo int64
 	barrier   int64 // the offset of the last one that it has read
+	misses    int
 
 	// What read found, until step takes it.
 	busy, replaying bool
@@ -156,7 +157,7 @@ func (t *tail) missed(barrier int64) error {
 	switch _, last := t.exec.env.Board.logged(t.exec.def.Name, t.index); {
 	case t.barrier < barrier:
 		return fmt.Errorf("its changelog %s was read past offset %d, and the barrier there was not seen", t.feed.Partition, barrier)
-	case max(t.copy.Offset(), 0) < last && last < barrier:
+	case max(t.copy.Offset(), 0) < last && last >= t.feed.start && last < barrier: // finish reports what is trimmed
 		return fmt.Errorf("its changelog %s was read past offset %d, and the commit there was not seen", t.feed.Partition, last)
 	}
 	return nil

@@ -48,12 +48,15 @@ func TestAnOffsetOutsideTheLogIsAnErrorThoughTheLeaderWasNotKnown(t *testing.T) 
 				must(t, k.cluster.Append(k.ctx, &log.Record{Topic: "in"}))
 			}
 			must(t, k.cluster.Trim(k.ctx, map[log.Partition]int64{in: 5}))
+			asked := make(chan struct{})
 			broker.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+				defer close(asked)
 				response := request.ResponseKind().(*kmsg.MetadataResponse)
 				response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("in"), ErrorCode: kerr.LeaderNotAvailable.Code}}
 				return response, nil, true
 			})
 			k.Seek(map[log.Partition]int64{in: offset}, nil)
+			<-asked // before the other client has cause to ask
 			var chunks []log.Chunk
 			for len(chunks) == 0 {
 				wait, done := context.WithTimeout(k.ctx, 200*time.Millisecond)

@@ -102,7 +102,8 @@ func (c *Cluster) Read(ctx context.Context, topic string, spans map[int32]Span, 
 }
 
 // Transact commits what write sends, or none of it. Earlier callers with the same id are fenced before write is called.
-func (c *Cluster) Transact(ctx context.Context, id string, write func(send func(*log.Record)) error) error {
+// It asks confirm last, when the brokers have the records.
+func (c *Cluster) Transact(ctx context.Context, id string, write func(send func(*log.Record)) error, confirm func() error) error {
 	client, err := c.newClient(kgo.TransactionalID(id), kgo.TransactionTimeout(2*transactionTimeout), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MaxBufferedBytes(32<<20))
 	if err != nil {
@@ -117,7 +118,9 @@ func (c *Cluster) Transact(ctx context.Context, id string, write func(send func(
 	}
 	sent := kgo.AbortingFirstErrPromise(client)
 	err = write(func(r *log.Record) { client.Produce(ctx, r, sent.Promise()) })
-	err = errors.Join(err, client.Flush(ctx), sent.Err())
+	if err = errors.Join(err, client.Flush(ctx), sent.Err()); err == nil && confirm != nil {
+		err = confirm()
+	}
 	// An open transaction would hold up every reader, so it is ended even after an interrupt.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), transactionTimeout)
 	defer cancel()

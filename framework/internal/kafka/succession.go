@@ -62,7 +62,7 @@ func (k *conn) findNoBarrier(ctx context.Context, p log.Partition, span Span) er
 		}
 		for _, r := range found.Records {
 			if r.Offset < span.To && isBarrier(r) {
-				return fmt.Errorf("runner %s has taken the task over, at offset %d", r.Value, r.Offset)
+				return fmt.Errorf("runner %s has claimed the task, at offset %d", r.Value, r.Offset)
 			}
 		}
 		span.From = next

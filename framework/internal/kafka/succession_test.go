@@ -41,7 +41,7 @@ func TestOnlyABarrierSinceItsLastCommitStopsATask(t *testing.T) {
 					written.add(r)
 				}
 			}
-			if stopped != (err != nil) || stopped && !strings.Contains(err.Error(), "runner rival has taken the task over") {
+			if stopped != (err != nil) || stopped && !strings.Contains(err.Error(), "runner rival has claimed the task") {
 				t.Errorf("the last transaction has the error %v", err)
 			}
 		})

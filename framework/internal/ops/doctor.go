@@ -116,7 +116,7 @@ func (c *Client) roundTrip(ctx context.Context, topic string) error {
 	if err := c.cluster.Transact(ctx, topic, func(send func(*log.Record)) error {
 		send(&log.Record{Topic: topic, Value: make([]byte, log.MaxRecord)})
 		return nil
-	}); err != nil {
+	}, nil); err != nil {
 		return err
 	}
 	found := false

@@ -30,11 +30,8 @@ func (c *Client) Replay(ctx context.Context, topology string, q LetterQuery) (*R
 	if err != nil {
 		return nil, err
 	}
-	if b.meta.Over() {
-		return nil, refuse("topology %s has ended, so no task would read its dead letters", topology)
-	}
-	if b.meta.Move() != nil && b.meta.Move().Until.IsZero() {
-		return nil, underWay(topology)
+	if err := b.deliverable(b.meta); err != nil {
+		return nil, err
 	}
 	if len(q.IDs) > 0 {
 		if _, err := c.Letters(ctx, topology, q); err != nil {
@@ -78,7 +75,27 @@ func (c *Client) Replay(ctx context.Context, topology string, q LetterQuery) (*R
 			}
 		})
 		return cmp.Or(failed, err)
+	}, func() error {
+		// A move that begins after this finds the transaction, or its tuples unread.
+		latest, _, err := c.meta(ctx, topology)
+		if err != nil {
+			return err
+		}
+		return b.deliverable(latest)
 	})
+}
+
+// deliverable says why no task would read what is sent by the mailbox's plan, going by what is stored.
+func (b *mailbox) deliverable(m *host.Meta) error {
+	switch topology, move := b.names.Topology, m.Move(); {
+	case m.Over():
+		return refuse("topology %s has ended, so no task would read its dead letters", topology)
+	case move != nil && move.Until.IsZero():
+		return underWay(topology)
+	case m.Generation != b.meta.Generation || m.Lineage.Revision != b.meta.Lineage.Revision:
+		return refuse("topology %s was rescaled or upgraded meanwhile, so nothing was sent: try again", topology)
+	}
+	return nil
 }
 
 func header(key, value string) log.Header { return log.Header{Key: key, Value: []byte(value)} }
