@@ -111,7 +111,15 @@ func (c *Copy) Apply(offset int64, key, value []byte) error {
 
 func (c *Copy) took(offset int64) error {
 	c.Position = offset
+	c.forgetSchemas()
 	return c.Tend()
+}
+
+// forgetSchemas waits for a save in a running task's copy, since the task reads the disk and not what the sweep rewrote.
+func (c *Copy) forgetSchemas() {
+	for _, p := range c.Parts {
+		p.sweptFrom(c.From)
+	}
 }
 
 // Tend keeps the copy within its budget. A copy that is given no commits needs it now and then, as others grow.
@@ -137,7 +145,7 @@ func (c *Copy) take(commit []byte) error {
 			c.LogSize, c.SweepFrom = c.SweepSize, -1
 		}
 		for _, p := range c.Parts {
-			p.sweptFrom(from)
+			p.SweptTo, p.sweptKeys, p.sweptSize = nil, nil, 0
 		}
 	}
 	c.From, c.Latest = from, append([]byte{}, checkpoint...)

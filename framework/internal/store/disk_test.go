@@ -259,6 +259,30 @@ func TestValuesOnDiskFollowAChangeOfType(t *testing.T) {
 	}
 }
 
+func TestAValueOfTheOldTypeIsReadUntilItsRewritingIsSaved(t *testing.T) {
+	j, home := new(changelog), homeOn(pebbleShelf(t), 1)
+	s := j.restore(t, home)
+	before := open[int32](t, s, "t")
+	for i := range 5000 {
+		*before.Edit(key(i)) = int32(i)
+	}
+	j.commit(t, s)
+	j.commit(t, s)
+	s.Close()
+	home.Limit = 1 << 30 // so that it seldom saves
+	s = j.restore(t, home)
+	defer s.Close()
+	after := open[int64](t, s, "t")
+	for upgrade := j.end() + 1; j.start <= upgrade; j.commit(t, s) {
+		for i := range 1000 {
+			after.Edit(key(i))
+		}
+	}
+	if got := after.Get(key(4999)); got == nil || *got != 4999 || s.Fault() != nil {
+		t.Errorf("got %v, and the fault %v", got, s.Fault())
+	}
+}
+
 func TestAWritersLogRestores(t *testing.T) {
 	var w store.Writer
 	codec, _ := avro.For[int]()

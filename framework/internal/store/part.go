@@ -78,9 +78,8 @@ func (p *part) mixed() bool {
 	return false
 }
 
-// sweptFrom ends a sweep, and forgets the schemas that it has left no value of.
+// sweptFrom forgets the schemas that a sweep from that offset has left no value of.
 func (p *part) sweptFrom(offset int64) {
-	p.SweptTo, p.sweptKeys, p.sweptSize = nil, nil, 0
 	for i := 0; i < len(p.Schemas) && offset > p.Since; i++ {
 		if i != p.Current {
 			p.Schemas[i].Schema = ""

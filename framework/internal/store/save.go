@@ -36,6 +36,7 @@ func (c *Copy) due() bool { return c.disk != nil && (c.tail > saveTail || c.memo
 
 // save moves the changes to the disk. The last commit taken must be durable in the log, at Position.
 func (c *Copy) save() error {
+	c.forgetSchemas()
 	catalog, err := json.Marshal(c.catalog)
 	if err == nil {
 		err = c.write(catalog)
