@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -117,4 +118,22 @@ func TestAnUpgradeThatCannotMakeItsTopicsReplacesNothing(t *testing.T) {
 	if got := collect(t, Map[string, int64, int64](b.Cluster, "changing", "windows", "panes").All(b.ctx)); fmt.Sprint(got) != "[{a 0 1}]" {
 		t.Errorf("the open windows are %v", got)
 	}
+}
+
+func TestASubmissionThatIsNoLongerStoredDeploysNothing(t *testing.T) {
+	b := newBench(t)
+	deploy := func(when string) {
+		built, err := changing.Build(topo.Options{Tasks: 1})
+		noError(t, err)
+		options := host.Options{Prefix: plan.DefaultPrefix, Embedded: true, Log: slog.New(slog.DiscardHandler), Submission: &host.Submission{ID: "old"}}
+		if _, err := host.Deploy(b.ctx, b.session.cluster, built, options); !errors.Is(err, host.ErrRedeploy) {
+			t.Fatalf("%s, the error is %v", when, err)
+		}
+	}
+	deploy("with no meta topic")
+	if made, err := b.session.cluster.Topics(b.ctx, "freshet.changing.meta"); len(made) > 0 || err != nil {
+		t.Errorf("it has made %v, with the error %v", made, err)
+	}
+	noError(t, b.change(1))
+	deploy("after another submission")
 }

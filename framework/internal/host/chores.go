@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/engine"
@@ -20,7 +21,7 @@ const (
 
 func (h *Host) survey(ctx context.Context, c *plan.Component) error {
 	reads := *c.Reads
-	if from := h.meta.From; from != nil {
+	if from := h.meta.resetTo(h.topology.Plan, c); from != nil {
 		reads = plan.Topics{Names: reads.Names, Pattern: reads.Pattern, FromTime: *from}
 	}
 	// Where a first start begins matters only until every task has had one, and a group's offsets may expire after that.
@@ -38,8 +39,11 @@ func (h *Host) survey(ctx context.Context, c *plan.Component) error {
 		}
 		layout.Extents = append(layout.Extents, letters.Extents...)
 	}
-	// One broker that is behind must not make a topic pass for deleted.
+	// One broker that is behind must not make a topic or a partition pass for deleted.
 	if old := h.Board.Layout(c.Name); old != nil {
+		if shrunk(old, layout) {
+			return nil
+		}
 		gone := map[string]string{}
 		for _, x := range old.Extents {
 			gone[x.Topic] = ""
@@ -55,6 +59,18 @@ func (h *Host) survey(ctx context.Context, c *plan.Component) error {
 	}
 	h.Board.SetLayout(c.Name, layout)
 	return nil
+}
+
+// shrunk reports whether a topic seems to have lost partitions, which none can.
+func shrunk(old, next *log.Layout) bool {
+	counts := map[[2]string]int{}
+	for _, x := range next.Extents {
+		counts[[2]string{x.Topic, x.TopicID}]++
+	}
+	return slices.ContainsFunc(old.Extents, func(x log.Extent) bool {
+		partitions := counts[[2]string{x.Topic, x.TopicID}]
+		return partitions > 0 && int(x.Index) >= partitions
+	})
 }
 
 func (h *Host) watchSources(ctx context.Context) {

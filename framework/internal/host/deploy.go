@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/frame"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
+	"github.com/freshet-stream/freshet/framework/internal/log"
 	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
@@ -19,7 +21,7 @@ func (h *Host) deploy(ctx context.Context) error {
 	if err := h.checkUsersTopics(ctx); err != nil {
 		return err
 	}
-	stored, err := OpenMeta(ctx, h.cluster, h.names)
+	stored, err := h.readOrders(ctx)
 	if err != nil {
 		return err
 	}
@@ -64,6 +66,18 @@ func (h *Host) deploy(ctx context.Context) error {
 	}
 	h.names.Generation = h.meta.Generation
 	return h.makeTopics(ctx)
+}
+
+// readOrders reads the meta topic. A runner may hold a submission long after its job has finished elsewhere and been deleted.
+func (h *Host) readOrders(ctx context.Context) (*Meta, error) {
+	if h.options.Submission == nil {
+		return OpenMeta(ctx, h.cluster, h.names)
+	}
+	m, err := ReadMeta(ctx, h.cluster, h.names)
+	if errors.Is(err, log.ErrGone) || err == nil && (m.Submission == nil || m.Submission.ID != h.options.Submission.ID) {
+		return nil, ErrRedeploy
+	}
+	return m, err
 }
 
 // OpenMeta reads a topology's meta topic, which it makes if there is none.

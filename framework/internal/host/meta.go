@@ -59,9 +59,10 @@ type Meta struct {
 	Topics     map[string]string
 	Finished   time.Time
 	Schemas    map[string]Schema // by fingerprint, in hex
-	// From is where this generation's sources began, if a reset chose that. The zero time is the start.
-	From *time.Time
-	// Reset is set once the generation has been given up, and is the next one's From.
+	// from is where the sources of this generation's first plan began, if a reset chose that. The zero time is the start.
+	from  *time.Time
+	first *plan.Plan
+	// Reset is set once the generation has been given up, and is where the next one's sources begin.
 	Reset *time.Time
 	Skips []engine.Skip
 	Wishes
@@ -80,6 +81,14 @@ func (m *Meta) clone() *Meta {
 // Over reports whether the generation will never run again.
 func (m *Meta) Over() bool { return !m.Finished.IsZero() || m.Reset != nil }
 
+// resetTo returns where a reset has one of a plan's sources begin, or nil. One that an upgrade has added keeps its own start.
+func (m *Meta) resetTo(p *plan.Plan, source *plan.Component) *time.Time {
+	if name := source.StoredName(); m.from == nil || m.first.StoredAs(name) == nil || m.first.Life(name) != p.Life(name) {
+		return nil
+	}
+	return m.from
+}
+
 func (m *Meta) apply(e entry, names plan.Names) {
 	switch {
 	case e.Schema != nil:
@@ -87,8 +96,15 @@ func (m *Meta) apply(e entry, names plan.Names) {
 	case e.Order != nil:
 		m.obey(e.Order, e.Generation)
 	case e.Plan != nil && e.Generation == m.Next():
+		// The last run's topics may be left, and a later topology of this name would take them for its own. It has swept
+		// those of the run before, which would otherwise make this list grow for ever.
+		former := m.Former
+		if m.Plan != nil {
+			former = with(former, m.Generation, m.Plan)
+			delete(former, m.Since-1)
+		}
 		*m = Meta{Generation: e.Generation, Deployment: e.ID, Plan: e.Plan, Topics: map[string]string{}, Schemas: m.Schemas,
-			From: m.Reset, Wishes: m.Wishes, Upgrades: Upgrades{Retired: m.Retired}, Moves: Moves{Since: e.Generation, Former: m.Former}}
+			from: m.Reset, first: e.Plan, Wishes: m.Wishes, Upgrades: Upgrades{Retired: m.Retired}, Moves: Moves{Since: e.Generation, Former: former}}
 	case e.Generation != m.Generation || m.Plan == nil:
 	case e.Upgrade != nil:
 		m.upgrade(e.Upgrade, names)

@@ -56,7 +56,8 @@ type Moves struct {
 	Claimed int
 	// Since is the first of the generations that the present one goes on from.
 	Since int
-	// Former has the plans of the generations that were moved from, or claimed and never run. Their topics may still exist.
+	// Former has the plans of the generations that were moved from, or claimed and never run, and that of the last run.
+	// Their topics may still exist.
 	Former map[int]*plan.Plan
 	// Counts lists the task counts that each component has had since Since, by its stored name.
 	Counts map[string][]int

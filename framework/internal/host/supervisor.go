@@ -137,7 +137,9 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	options.Submission = s.want
 	h, err := Deploy(ctx, s.cluster, s.built, options)
 	if s.built = nil; err != nil { // a topology's code may keep things from one run
-		if ctx.Err() == nil {
+		if errors.Is(err, ErrRedeploy) {
+			s.read(ctx) // if that fails, the next attempt comes here again
+		} else if ctx.Err() == nil {
 			s.fail(err)
 		}
 		return

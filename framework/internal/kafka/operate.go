@@ -41,14 +41,11 @@ type Span struct{ From, To int64 }
 func (c *Cluster) Spans(ctx context.Context, topic string) (map[int32]Span, error) {
 	starts, startErr := c.admin.ListStartOffsets(ctx, topic)
 	ends, endErr := c.admin.ListCommittedOffsets(ctx, topic)
-	if err := errors.Join(startErr, endErr); err != nil {
+	if err := errors.Join(startErr, endErr, starts.Error(), ends.Error()); err != nil {
 		return nil, fmt.Errorf("topic %s: %w", topic, err)
 	}
 	spans := map[int32]Span{}
 	for index, end := range ends[topic] {
-		if end.Err != nil {
-			return nil, fmt.Errorf("topic %s: %w", topic, end.Err)
-		}
 		spans[index] = Span{starts[topic][index].Offset, end.Offset}
 	}
 	return spans, nil
