@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A Copy is a task's state as its changelog gives it, still encoded. It needs none of the user's code, so it can follow a
@@ -87,6 +88,9 @@ func (c *Copy) Apply(offset int64, key, value []byte) error {
 		c.partialAt = offset
 	}
 	if key[1] == pieceMore || len(c.partial) > 0 {
+		if len(value) > cap(c.partial)-len(c.partial) {
+			c.partial = slices.Grow(c.partial, len(value)+len(c.partial)) // append would grow it by a quarter
+		}
 		if c.partial = append(c.partial, value...); key[1] == pieceMore {
 			return nil
 		}
@@ -179,6 +183,9 @@ func (c *Copy) takeGroups(groups []byte, skipSweeps bool) error {
 		p.Live = int(head >> 2)
 		role := int(head & 3)
 		if role == ofChanges || !skipSweeps || p.mixed() {
+			if c.disk == nil {
+				p.expect(p.Live)
+			}
 			if err := p.replay(index, entries, c.disk != nil); err != nil {
 				return err
 			}

@@ -105,7 +105,7 @@ func (h *hashTable[V]) find(key []byte, hash uint64) (uint32, *entry[V]) {
 // add makes an entry for a key that has none.
 func (h *hashTable[V]) add(key []byte, hash uint64) (uint32, *entry[V]) {
 	if 4*(max(h.used, int(h.ids))+2) > 3*len(h.slots) {
-		h.rehash()
+		h.rehash(int(h.ids))
 	}
 	id := h.ids
 	if n := len(h.free); n > 0 {
@@ -145,9 +145,17 @@ func (h *hashTable[V]) place(id uint32, hash uint64) {
 	h.slots[i] = uint32(hash>>32)&^mask | (id + 1)
 }
 
-func (h *hashTable[V]) rehash() {
+// expect makes room for entries that are said to be coming, which saves placing the present ones again and again. It trusts
+// the number only so far, since it may be corrupt, or of a table that is about to move to a disk.
+func (h *hashTable[V]) expect(entries int) {
+	if 2*int(h.ids) > len(h.slots) && entries > len(h.slots) {
+		h.rehash(min(entries, 8*int(h.ids)) * 3 / 4)
+	}
+}
+
+func (h *hashTable[V]) rehash(entries int) {
 	size := 16
-	for size < 2*(int(h.ids)+2) {
+	for size < 2*(entries+2) {
 		size *= 2
 	}
 	h.slots, h.used = make([]uint32, size), 0
