@@ -111,8 +111,45 @@ func (r *follower[T]) scan() error {
 			}
 		}
 	}
+	for id, t := range r.trails.All() {
+		if found[id] != nil {
+			continue
+		}
+		if found[id], err = s.outrun(&t); err != nil {
+			return ignoreMissing(err)
+		} else if e := found[id]; e != nil {
+			if err := r.endIn(id, t, *e); err != nil {
+				return ignoreMissing(err)
+			}
+		}
+	}
 	r.plan(s, found)
 	return nil
+}
+
+// endIn moves a trail to the end of a copy that has nothing unread.
+func (r *follower[T]) endIn(id int64, t trail, e entry) error {
+	in, err := openInput(r.task.Context(), e.path)
+	if err != nil {
+		return err
+	}
+	defer in.close()
+	if !in.packed {
+		t.At.Offset, t.At.Skip = e.Size(), 0
+		if t.Print, err = in.fingerprint(min(e.Size(), sampleSize), e.Size()); err != nil {
+			return err
+		}
+	}
+	r.reportUnread(t)
+	t.Path, t.Inode, t.Rotated, t.Read, t.Seen, t.Waiting = e.path, e.inode(), true, e.stamp(), e.stamp().Modified, false
+	r.trails.Set(id, t)
+	return nil
+}
+
+func (r *follower[T]) reportUnread(t trail) {
+	if t.Read == (stamp{}) || t.Waiting {
+		r.task.DeadLetter(fmt.Sprintf("%s line %d", t.Path, t.At.Line+1), nil, errors.New("the file went away or was replaced before it had been read from here on"))
+	}
 }
 
 // plan lays out a round, given the file that each trail was found in.
@@ -124,19 +161,19 @@ func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 	r.nextScan = r.lastScan.Add(time.Duration(len(s.listed)/100) * 50 * time.Millisecond)
 	before := r.sightings
 	r.sightings = map[string]sighting{}
-	families := map[string]bool{}
+	families := map[string][]trail{}
 	for id, t := range r.trails.All() {
 		if e := found[id]; e != nil {
-			families[family(e.path)] = true
+			where := t
+			where.Path = e.path
+			families[family(e.path)] = append(families[family(e.path)], where)
 			r.revisit(r.sight(*e, id, before), t)
 			continue
 		}
 		if _, err := os.Stat(t.Path); err == nil && !s.claimed[t.Path] {
 			r.task.Log().Warn("a file was cut short or replaced, and is read from its beginning", "file", t.Path, "line", t.At.Line)
 		}
-		if t.Read == (stamp{}) || t.Waiting {
-			r.task.DeadLetter(fmt.Sprintf("%s line %d", t.Path, t.At.Line+1), nil, errors.New("the file went away or was replaced before it had been read from here on"))
-		}
+		r.reportUnread(t)
 		r.trails.Delete(id)
 	}
 	for _, e := range s.listed {
@@ -145,7 +182,8 @@ func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 		}
 		// It may be a copy whose original is about to be emptied or removed, and it then takes over that one's trail.
 		name := family(e.path)
-		if v := r.sight(e, 0, before); name == e.path || !families[name] || v.quiet >= settleTime {
+		if v := r.sight(e, 0, before); name == e.path || v.quiet >= settleTime ||
+			!slices.ContainsFunc(families[name], func(t trail) bool { return s.mayCopy(e, &t) }) {
 			r.visits = append(r.visits, v)
 		} else {
 			r.putOff = true

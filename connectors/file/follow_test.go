@@ -3,6 +3,7 @@
 package file_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -101,6 +102,59 @@ func TestRotationLosesAndRepeatsNothing(t *testing.T) {
 					t.Errorf("got %v, want %v; dead letters %q", got, want, sim.DeadLetters())
 				}
 			})
+		}
+	}
+}
+
+func TestACopyThatTheReaderHasOutrunIsNotRead(t *testing.T) {
+	for _, lines := range []int{2, 2000} {
+		for _, gz := range []string{"never", "at once", "later"} {
+			t.Run(fmt.Sprint(lines, " packed ", gz), func(t *testing.T) {
+				log := t.TempDir() + "/app.log"
+				sim := reading(t, log+"*", format.Text(), 1, file.Follow())
+				var want []string
+				write := func(n int) {
+					for range n {
+						want = append(want, fmt.Sprintf("%04d", len(want)))
+						add(log, want[len(want)-1]+"\n")
+					}
+					sim.Advance(time.Second)
+				}
+				pack := func(when string) {
+					if gz == when {
+						copied := must(os.Stat(log + ".1")).ModTime()
+						save(log+".1.gz", packed(string(must(os.ReadFile(log+".1")))))
+						check(errors.Join(os.Chtimes(log+".1.gz", copied, copied), os.Remove(log+".1")))
+					}
+				}
+				write(lines)
+				save(log+".1", string(must(os.ReadFile(log))))
+				write(1)
+				before := must(os.Stat(log)).ModTime().Add(-time.Second) // the clock of files is coarse
+				check(os.Chtimes(log+".1", before, before))
+				check(os.Truncate(log, 0))
+				pack("at once")
+				write(1)
+				pack("later")
+				sim.Advance(time.Minute)
+				sim.Advance(time.Minute)
+				if got := topotest.Read[string](sim, "out"); !slices.Equal(got, want) || len(sim.DeadLetters()) > 0 {
+					t.Errorf("got %d rows, want %d; dead letters %q", len(got), len(want), sim.DeadLetters())
+				}
+			})
+		}
+	}
+}
+
+func TestALiveFileWithADatedNameIsReadAtOnce(t *testing.T) {
+	dir := t.TempDir()
+	sim := reading(t, dir+"/app.log*", format.Text(), 1, file.Follow())
+	var want []string
+	for i := range 6 {
+		want = append(want, fmt.Sprint("line ", i))
+		add(fmt.Sprint(dir, "/app.log.2030-01-0", 1+i/2), want[i]+"\n")
+		if sim.Advance(time.Second); !slices.Equal(topotest.Read[string](sim, "out"), want) {
+			t.Fatalf("%s has not been read", want[i])
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"github.com/freshet-stream/freshet/connectors/format"
 )
@@ -29,6 +30,11 @@ type trail struct {
 type stamp struct{ Size, Modified int64 }
 
 func (e entry) stamp() stamp { return stamp{e.Size(), e.ModTime().UnixNano()} }
+
+func (e entry) gzipped() bool { return filepath.Ext(e.path) == ".gz" }
+
+// mayBeUnder reports whether the file's content may be shorter than a size.
+func (e entry) mayBeUnder(size int64) bool { return e.gzipped() || e.Size() < size }
 
 // A fingerprint is checksums of a file's first bytes and of those before a position. A packed file has only the first.
 type fingerprint struct{ HeadSize, Head, Tail int64 }
@@ -100,6 +106,49 @@ func (s *survey) renamed(t *trail) (*entry, error) {
 // earlier rotation.
 func (s *survey) copied(t *trail) (*entry, error) {
 	return s.claim(t, s.byFamily[family(t.Path)], t.Seen)
+}
+
+// outrun looks, after copied, for a copy of a file that was written to, and read, between its copying and its emptying.
+func (s *survey) outrun(t *trail) (*entry, error) {
+	if info, err := os.Stat(t.Path); err != nil || (entry{t.Path, info}).inode() != t.Inode {
+		return nil, ignoreMissing(err)
+	}
+	for _, e := range s.listed {
+		age := time.Duration(t.Seen - e.stamp().Modified)
+		if s.claimed[e.path] || e.path == t.Path || family(e.path) != family(t.Path) || age < 0 || !e.mayBeUnder(t.At.Offset) {
+			continue
+		}
+		head, err := s.head(e.path, t.Print.HeadSize)
+		if err != nil {
+			return nil, err
+		}
+		// One that is too short for the checksum is known by its time alone.
+		if head == t.Print.Head || e.mayBeUnder(t.Print.HeadSize) && age < settleTime {
+			s.claimed[e.path] = true
+			return &e, nil
+		}
+	}
+	return nil, nil
+}
+
+// mayCopy reports whether a file may be a copy, whole or begun, of a trail's. It is known not to be only if they begin differently.
+func (s *survey) mayCopy(e entry, t *trail) bool {
+	size := min(e.Size(), t.Print.HeadSize)
+	own, ownErr := s.head(e.path, size)
+	other, otherErr := s.head(t.Path, size)
+	whole, wholeErr := s.head(t.Path, t.Print.HeadSize) // it may have been emptied meanwhile
+	return errors.Join(ownErr, otherErr, wholeErr) != nil || own == other || whole != t.Print.Head || e.gzipped()
+}
+
+// head is the checksum of a file's first bytes.
+func (s *survey) head(path string, size int64) (int64, error) {
+	in, err := openInput(s.ctx, path)
+	if err != nil {
+		return 0, err
+	}
+	defer in.close()
+	p, err := in.fingerprint(size, 0)
+	return p.Head, err
 }
 
 // index takes in a folder's files as well as the listed ones, since rotation may take a file out of the pattern.
