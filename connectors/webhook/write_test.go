@@ -85,6 +85,32 @@ func TestAnOutageIsWaitedFor(t *testing.T) {
 	}
 }
 
+func TestABacklogGetsPastARateLimit(t *testing.T) {
+	var quota atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if quota.Add(-1) < 0 {
+			status(429, "Retry-After", "5")(w)
+		}
+	}))
+	defer server.Close()
+	sim := topotest.New(t, topo.Define("test", "", func(b *topo.Builder) {
+		webhook.Write(kafka.Read(b, "in", topo.Topics{Names: []string{"in"}, Bounded: true}, format.Text()), "post",
+			webhook.Endpoint{URL: server.URL}, format.Text())
+	}), topotest.Tasks(1), topotest.MayFail())
+	for range 10 {
+		sim.Produce(topo.Record{Topic: "in", Value: []byte("hello")})
+	}
+	for range 20 {
+		quota.Store(3)
+		for range 50 {
+			sim.Advance(100 * time.Millisecond)
+		}
+	}
+	if !sim.Ended() || len(sim.DeadLetters()) > 0 {
+		t.Errorf("it has not ended; its error is %v", sim.Err())
+	}
+}
+
 func TestARefusedTupleIsDeadLettered(t *testing.T) {
 	sim, calls := posting(t, status(422))
 	if letters := sim.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Cause, `422 Unprocessable Entity: "because"`) || calls.Load() != 1 {

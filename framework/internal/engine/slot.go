@@ -66,6 +66,8 @@ type Failure struct {
 const (
 	// A finite job gives up after this many attempts at the same input.
 	maxAttempts = 4
+	// maxReadings is how often a changelog is read, over ten seconds or more, before what is missing from it counts as lost.
+	maxReadings = 8
 	// Retries start after the first wait, which doubles up to the longest. In milliseconds.
 	firstRetry, longestRetry = 100, 30_000
 	// carefulFor is how long after a bad tuple a task keeps paying to be able to undo any other, in milliseconds.
@@ -183,7 +185,7 @@ func (s *slot) stepRestore() (busy bool) {
 		// After a miss the barrier stays, since a new one could be read after the same gap.
 		if err = t.missed(s.barrier); err != nil {
 			t.misses++
-			if t.close(store.ErrStale); t.misses < maxAttempts {
+			if t.close(store.ErrStale); t.misses < maxReadings {
 				err = Mark(err, Wait)
 			} else {
 				err = fatalf("%w, in %d readings", err, t.misses)
@@ -206,7 +208,9 @@ func (s *slot) stepRestore() (busy bool) {
 func (s *slot) fail(err error) {
 	e := s.exec
 	var at *Position
+	stalled := false // it has taken nothing that is not committed
 	if t := s.task; t != nil {
+		stalled = t.taken == s.sealed.In
 		if t.feed != nil {
 			at = new(t.feed.position())
 		}
@@ -249,7 +253,10 @@ func (s *slot) fail(err error) {
 		failure.Stack = p.Stack
 	}
 	failure.Error = err.Error()
-	s.failure, s.failedAt = &failure, at
+	// A retry that comes while a server still wants a pause must not forget how far the last attempt got, or none would commit.
+	if s.failure = &failure; !stalled || at == nil || s.failedAt == nil || RemedyFor(err) != Wait {
+		s.failedAt = at
+	}
 	s.retryAt = e.now + e.backOff(failure.Attempts, longestRetry)
 	if RemedyFor(err) == Wait {
 		s.retryAt = e.now + min(int64(firstRetry)<<min(failure.Attempts-1, 20), longestRetry/6)

@@ -81,11 +81,11 @@ func TestACommitThatIsNeverSeenStopsTheTopology(t *testing.T) {
 	c := newTakeover(t)
 	c.next.Board.Post(c.reported)
 	c.hide(1)
-	for i := 0; i < 10 && c.Err() == nil; i++ {
+	for i := 0; i < 20 && c.Err() == nil; i++ {
 		c.Advance(time.Minute)
 		c.Drain()
 	}
-	if c.Err() == nil || !strings.Contains(c.Err().Error(), "the commit there was not seen, in 4 readings") || len(c.read) != 1 {
+	if c.Err() == nil || !strings.Contains(c.Err().Error(), "the commit there was not seen, in 8 readings") || len(c.read) != 1 {
 		t.Errorf("it read offsets %v, with error %v", c.read, c.Err())
 	}
 }
