@@ -115,41 +115,17 @@ func (r *follower[T]) scan() error {
 		if found[id] != nil {
 			continue
 		}
-		if found[id], err = s.outrun(&t); err != nil {
+		next := t
+		if found[id], err = s.outrun(&next); err != nil {
 			return ignoreMissing(err)
-		} else if e := found[id]; e != nil {
-			if err := r.endIn(id, t, *e); err != nil {
-				return ignoreMissing(err)
-			}
+		}
+		if next.At.Offset < t.At.Offset {
+			r.reportUnread(t)
+			r.trails.Set(id, next)
 		}
 	}
 	r.plan(s, found)
 	return nil
-}
-
-// endIn moves a trail to the end of a copy that has nothing unread.
-func (r *follower[T]) endIn(id int64, t trail, e entry) error {
-	in, err := openInput(r.task.Context(), e.path)
-	if err != nil {
-		return err
-	}
-	defer in.close()
-	if !in.packed {
-		t.At.Offset, t.At.Skip = e.Size(), 0
-		if t.Print, err = in.fingerprint(min(e.Size(), sampleSize), e.Size()); err != nil {
-			return err
-		}
-	}
-	r.reportUnread(t)
-	t.Path, t.Inode, t.Rotated, t.Read, t.Seen, t.Waiting = e.path, e.inode(), true, e.stamp(), e.stamp().Modified, false
-	r.trails.Set(id, t)
-	return nil
-}
-
-func (r *follower[T]) reportUnread(t trail) {
-	if t.Read == (stamp{}) || t.Waiting {
-		r.task.DeadLetter(fmt.Sprintf("%s line %d", t.Path, t.At.Line+1), nil, errors.New("the file went away or was replaced before it had been read from here on"))
-	}
 }
 
 // plan lays out a round, given the file that each trail was found in.
@@ -161,12 +137,10 @@ func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 	r.nextScan = r.lastScan.Add(time.Duration(len(s.listed)/100) * 50 * time.Millisecond)
 	before := r.sightings
 	r.sightings = map[string]sighting{}
-	families := map[string][]trail{}
+	sizes := map[string]int64{} // of the files that have trails
 	for id, t := range r.trails.All() {
 		if e := found[id]; e != nil {
-			where := t
-			where.Path = e.path
-			families[family(e.path)] = append(families[family(e.path)], where)
+			sizes[e.path] = e.Size()
 			r.revisit(r.sight(*e, id, before), t)
 			continue
 		}
@@ -181,15 +155,20 @@ func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 			continue
 		}
 		// It may be a copy whose original is about to be emptied or removed, and it then takes over that one's trail.
-		name := family(e.path)
-		if v := r.sight(e, 0, before); name == e.path || v.quiet >= settleTime ||
-			!slices.ContainsFunc(families[name], func(t trail) bool { return s.mayCopy(e, &t) }) {
+		mayBeCopy := slices.ContainsFunc(originals(e.path), func(name string) bool { return e.Size() <= sizes[name] })
+		if v := r.sight(e, 0, before); !mayBeCopy || v.quiet >= settleTime {
 			r.visits = append(r.visits, v)
 		} else {
 			r.putOff = true
 		}
 	}
 	slices.SortStableFunc(r.visits, func(a, b visit) int { return a.ModTime().Compare(b.ModTime()) })
+}
+
+func (r *follower[T]) reportUnread(t trail) {
+	if t.Read == (stamp{}) || t.Waiting {
+		r.task.DeadLetter(fmt.Sprintf("%s line %d", t.Path, t.At.Line+1), nil, errors.New("the file went away or was replaced before it had been read from here on"))
+	}
 }
 
 func (r *follower[T]) sight(e entry, id int64, before map[string]sighting) visit {

@@ -137,11 +137,32 @@ func TestACopyThatTheReaderHasOutrunIsNotRead(t *testing.T) {
 				write(1)
 				pack("later")
 				sim.Advance(time.Minute)
+				for _, ending := range []string{"", ".gz"} {
+					_ = os.Rename(log+".1"+ending, log+".2"+ending) // only one is there
+				}
+				sim.Advance(time.Minute)
 				sim.Advance(time.Minute)
 				if got := topotest.Read[string](sim, "out"); !slices.Equal(got, want) || len(sim.DeadLetters()) > 0 {
 					t.Errorf("got %d rows, want %d; dead letters %q", len(got), len(want), sim.DeadLetters())
 				}
 			})
+		}
+	}
+}
+
+func TestACopyIsReadOnFromThePositionThoughItsOriginalWasWrittenToLater(t *testing.T) {
+	for ending, pack := range map[string]func(string) string{".1": strings.Clone, ".1.gz": packed} {
+		log := t.TempDir() + "/app.log"
+		sim := reading(t, log+"*", format.Text(), 1, file.Follow())
+		add(log, "a\nb")
+		sim.Advance(time.Second)
+		save(log+ending, pack("a\nb\nc\n"))
+		before := must(os.Stat(log)).ModTime().Add(-time.Second)
+		check(errors.Join(os.Chtimes(log+ending, before, before), os.Truncate(log, 0)))
+		sim.Advance(time.Minute)
+		sim.Advance(time.Minute)
+		if got := topotest.Read[string](sim, "out"); !slices.Equal(got, []string{"a", "b", "c"}) || len(sim.DeadLetters()) > 0 {
+			t.Errorf("%s: got %q; dead letters %q", ending, got, sim.DeadLetters())
 		}
 	}
 }

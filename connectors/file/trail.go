@@ -3,11 +3,13 @@ package file
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/freshet-stream/freshet/connectors/format"
@@ -30,11 +32,6 @@ type trail struct {
 type stamp struct{ Size, Modified int64 }
 
 func (e entry) stamp() stamp { return stamp{e.Size(), e.ModTime().UnixNano()} }
-
-func (e entry) gzipped() bool { return filepath.Ext(e.path) == ".gz" }
-
-// mayBeUnder reports whether the file's content may be shorter than a size.
-func (e entry) mayBeUnder(size int64) bool { return e.gzipped() || e.Size() < size }
 
 // A fingerprint is checksums of a file's first bytes and of those before a position. A packed file has only the first.
 type fingerprint struct{ HeadSize, Head, Tail int64 }
@@ -64,6 +61,16 @@ var rotationSuffix = regexp.MustCompile(`([.-][0-9]+)*(\.gz)?$`)
 // family is the name that a file had before it was rotated: app.log, for app.log.2.gz or app.log-20300101.
 func family(path string) string {
 	return filepath.Join(filepath.Dir(path), rotationSuffix.ReplaceAllString(filepath.Base(path), ""))
+}
+
+// originals lists the names that a file may be a copy of: app.log and app.log.2, for app.log.2.gz.
+func originals(path string) (names []string) {
+	for i := len(family(path)); i < len(path); i++ {
+		if path[i] == '.' || path[i] == '-' {
+			names = append(names, path[:i])
+		}
+	}
+	return names
 }
 
 // A survey is the files that one scan has looked at, and which of them are on a trail.
@@ -108,47 +115,56 @@ func (s *survey) copied(t *trail) (*entry, error) {
 	return s.claim(t, s.byFamily[family(t.Path)], t.Seen)
 }
 
-// outrun looks, after copied, for a copy of a file that was written to, and read, between its copying and its emptying.
+// outrun looks, after copied, for a copy of a file that was written to between its copying and its emptying, and so is
+// older than the last read. If the copy ends before the trail's position, the trail is moved back to that end.
 func (s *survey) outrun(t *trail) (*entry, error) {
 	if info, err := os.Stat(t.Path); err != nil || (entry{t.Path, info}).inode() != t.Inode {
 		return nil, ignoreMissing(err)
 	}
-	for _, e := range s.listed {
-		age := time.Duration(t.Seen - e.stamp().Modified)
-		if s.claimed[e.path] || e.path == t.Path || family(e.path) != family(t.Path) || age < 0 || !e.mayBeUnder(t.At.Offset) {
+	for _, e := range s.byFamily[family(t.Path)] {
+		if s.claimed[e.path] || e.stamp().Modified > t.Seen || !slices.Contains(originals(e.path), t.Path) {
 			continue
 		}
-		head, err := s.head(e.path, t.Print.HeadSize)
-		if err != nil {
-			return nil, err
-		}
-		// One that is too short for the checksum is known by its time alone.
-		if head == t.Print.Head || e.mayBeUnder(t.Print.HeadSize) && age < settleTime {
+		if adopted, err := t.adopt(s.ctx, e); adopted || err != nil {
 			s.claimed[e.path] = true
-			return &e, nil
+			return &e, err
 		}
 	}
 	return nil, nil
 }
 
-// mayCopy reports whether a file may be a copy, whole or begun, of a trail's. It is known not to be only if they begin differently.
-func (s *survey) mayCopy(e entry, t *trail) bool {
-	size := min(e.Size(), t.Print.HeadSize)
-	own, ownErr := s.head(e.path, size)
-	other, otherErr := s.head(t.Path, size)
-	whole, wholeErr := s.head(t.Path, t.Print.HeadSize) // it may have been emptied meanwhile
-	return errors.Join(ownErr, otherErr, wholeErr) != nil || own == other || whole != t.Print.Head || e.gzipped()
-}
-
-// head is the checksum of a file's first bytes.
-func (s *survey) head(path string, size int64) (int64, error) {
-	in, err := openInput(s.ctx, path)
+// adopt reports whether an older file is a copy of the trail's.
+func (t *trail) adopt(ctx context.Context, e entry) (bool, error) {
+	in, err := openInput(ctx, e.path)
 	if err != nil {
-		return 0, err
+		return false, err
 	}
 	defer in.close()
-	p, err := in.fingerprint(size, 0)
-	return p.Head, err
+	size, recent := e.Size(), time.Duration(t.Seen-e.stamp().Modified) < settleTime
+	p, err := in.fingerprint(t.Print.HeadSize, 0)
+	if err != nil || p.Head != t.Print.Head && !recent {
+		return false, err
+	}
+	if in.packed {
+		content, err := in.content()
+		if err == nil {
+			size, err = io.Copy(io.Discard, io.LimitReader(content, t.At.Offset))
+		}
+		if err != nil {
+			return false, nil // a fault in the packing is for the reader to report
+		}
+	}
+	if size >= t.At.Offset {
+		holds, err := in.holds(t)
+		return holds && recent, err
+	}
+	// One that is too short for the checksum is known by its name and time alone.
+	if p.Head != t.Print.Head && size >= t.Print.HeadSize {
+		return false, nil
+	}
+	t.At.Offset, t.At.Skip, t.Seen = size, 0, e.stamp().Modified
+	t.Print, err = in.fingerprint(min(size, sampleSize), size)
+	return err == nil, err
 }
 
 // index takes in a folder's files as well as the listed ones, since rotation may take a file out of the pattern.
