@@ -151,6 +151,27 @@ func TestAStopPublishesWhatIsOpen(t *testing.T) {
 	}
 }
 
+func TestASinkThatIsGivenUpGivesNewNames(t *testing.T) {
+	dir := t.TempDir()
+	keyed := func(group func(topo.Source[string]) topo.Grouping[string]) *topo.Topology {
+		return topo.Define("test", "", func(b *topo.Builder) {
+			file.Write(b, "out", group(kafka.Read(b, "in", kafka.Topic("in"), format.Avro[string]())), dir, format.Text())
+		})
+	}
+	sim := topotest.New(t, keyed(func(s topo.Source[string]) topo.Grouping[string] { return topo.Fields(s, strings.ToLower) }), topotest.Tasks(1))
+	topotest.Send(sim, "in", 0, topotest.Start, "a")
+	sim.Advance(time.Minute)
+	sim.GiveUp("out")
+	check(sim.Deploy(keyed(func(s topo.Source[string]) topo.Grouping[string] {
+		return topo.Fields(s, func(v string) int { return len(v) })
+	})))
+	topotest.Send(sim, "in", 0, topotest.Start, "b")
+	sim.Advance(time.Minute)
+	if got := slices.Sorted(slices.Values(contents(dir))); !slices.Equal(got, []string{"a\n", "b\n"}) {
+		t.Errorf("files %q", got)
+	}
+}
+
 func TestAnotherFileIsNeverOverwritten(t *testing.T) {
 	dir := t.TempDir()
 	sim := writingText(t, dir)

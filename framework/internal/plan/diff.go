@@ -91,6 +91,8 @@ func (p *Plan) componentConflicts(old *Component, next *Plan) (found []Conflict)
 	case c.Tasks != old.Tasks:
 		whole.Tasks, whole.named = c.Tasks, !old.ByDefault || !c.ByDefault
 		return say(whole, "had %d tasks and now has %d: state and unread tuples would be with the wrong task", old.Tasks, c.Tasks)
+	case old.Kind == Bolt && len(old.Chained) == 0 && len(p.edgeNames(func(e *Edge) bool { return e.From == old.Name })) == 0:
+		// A sink has nothing to keep, and what it has numbered outside Kafka needs a new name once its count is gone.
 	case old.Kind != Spout:
 		// It keeps its positions and its output. Its unread input may hold partial results, so that goes with the state.
 		whole.afresh, whole.wipe, whole.Edges = false, new(""), p.edgeNames(func(e *Edge) bool { return e.To == old.Name })

@@ -37,7 +37,8 @@ func TestASubmissionRanksAnEarlierPlanNewestAndStillStripsNothing(t *testing.T) 
 func TestANewTypeOfKeyHidesNoOtherConflict(t *testing.T) {
 	with := func(key, interval string, states ...State) *Plan {
 		return &Plan{Edges: []*Edge{{Name: "a.c", From: "a", To: "c", Grouping: Fields, Key: key}},
-			Components: []*Component{{Name: "c", Kind: Bolt, States: states, Pinned: map[string]string{"window": interval, "batch/interval": interval}}}}
+			Components: []*Component{{Name: "c", Kind: Bolt, Chained: []string{"batch", "seen"}, States: states,
+				Pinned: map[string]string{"window": interval, "batch/interval": interval}}}}
 	}
 	var parts []string
 	for _, c := range with("long", "1s", State{Name: "own"}, State{Name: "seen/all"}).Conflicts(with("string", "2s")) {
