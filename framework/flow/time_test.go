@@ -223,6 +223,23 @@ func TestTuplesOfASenderThatWasIdleAreNotDroppedUnseen(t *testing.T) {
 	expectLetters(t, sim, "aggregate of late tuples")
 }
 
+func TestAWindowClosedByTheEndOfInputMakesNoLiveTupleLate(t *testing.T) {
+	sim := start(t, func(b *topo.Builder) {
+		history := readTopics(b, topo.Topics{Names: []string{"history"}, Bounded: true})
+		days := keyed(history).Window(flow.Daily(time.UTC)).Count("days")
+		closed := flow.Map(days, func(r flow.Result[string, int64]) event { return event{Key: "history"} })
+		writeLines(keyed(closed.Union("both", read(b, "in"))).Window(flow.Tumbling(10*time.Second)).Count("count"), "out")
+	})
+	now := sim.Now().UnixMilli()
+	send(sim, "history", 0, at("a", now))
+	send(sim, "in", 0, at("a", now))
+	wait(sim, time.Minute)
+	send(sim, "in", 0, at("a", now+60_000), at("a", now+80_000))
+	wait(sim, time.Minute)
+	expect(t, sim, "out", fmt.Sprint("a ", now, now+10_000, 1), fmt.Sprint("a ", now+60_000, now+70_000, 1))
+	expectLetters(t, sim)
+}
+
 func TestAllowedLatenessKeepsAWindowOpen(t *testing.T) {
 	sim := start(t, func(b *topo.Builder) {
 		writeLines(keyed(read(b, "in")).Window(flow.Tumbling(10*time.Second).AllowLateness(20*time.Second)).Count("count"), "out")

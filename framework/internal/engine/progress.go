@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/frame"
+	"github.com/freshet-stream/freshet/framework/internal/plan"
 )
 
 // silencePeriod is how often an operator whose input is idle hears of it, in milliseconds.
@@ -106,13 +107,13 @@ func (op *Op) advance(in frame.Mark) bool {
 			in.State = frame.Active
 		}
 	} else if limit = min(limit, op.lagging(op.watermark)); limit != frame.MaxTime {
-		op.out.Watermark = max(op.out.Watermark, limit)
+		op.out.Watermark = max(op.out.Watermark, op.vouched(limit, in))
 	}
 	busy := !done || op.hold != frame.MaxTime
 	op.out.Loaded = op.out.Loaded || in.Loaded && (!busy || op.spout != nil)
 	switch {
 	case in.State == frame.Ended && !busy && op.endCalled && t.err == nil:
-		op.out = frame.Mark{Watermark: max(op.out.Watermark, t.latest), State: frame.Ended, Loaded: true}
+		op.out = frame.Mark{Watermark: max(op.out.Watermark, op.vouched(t.latest, in)), State: frame.Ended, Loaded: true}
 		t.moved = t.moved || !t.slot.sealed.Ended
 	case in.State == frame.Active || in.State == frame.Ended:
 		op.out.State = frame.Active
@@ -123,6 +124,15 @@ func (op *Op) advance(in frame.Mark) bool {
 		op.runSilence(in.State == frame.Idle && !t.exec.draining())
 	}
 	return done
+}
+
+// vouched keeps the results of windows that the end of input has closed ahead of their time from taking the watermark into
+// the future, where it would make a live stream downstream late.
+func (op *Op) vouched(watermark int64, in frame.Mark) int64 {
+	if e := op.task.exec; in.State == frame.Ended && e.def.Kind == plan.Bolt {
+		return min(watermark, max(in.Watermark, e.now))
+	}
+	return watermark
 }
 
 // lagging is the watermark that the operator may send when it has dealt with all before the given one.
