@@ -137,10 +137,10 @@ func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 	r.nextScan = r.lastScan.Add(time.Duration(len(s.listed)/100) * 50 * time.Millisecond)
 	before := r.sightings
 	r.sightings = map[string]sighting{}
-	sizes := map[string]int64{} // of the files that have trails
+	known := map[string]original{}
 	for id, t := range r.trails.All() {
 		if e := found[id]; e != nil {
-			sizes[e.path] = e.Size()
+			known[e.path] = original{*e, t.Print}
 			r.revisit(r.sight(*e, id, before), t)
 			continue
 		}
@@ -155,7 +155,10 @@ func (r *follower[T]) plan(s *survey, found map[int64]*entry) {
 			continue
 		}
 		// It may be a copy whose original is about to be emptied or removed, and it then takes over that one's trail.
-		mayBeCopy := slices.ContainsFunc(originals(e.path), func(name string) bool { return e.Size() <= sizes[name] })
+		mayBeCopy := slices.ContainsFunc(originals(e.path), func(name string) bool {
+			o, ok := known[name]
+			return ok && o.mayHaveCopy(s.ctx, e)
+		})
 		if v := r.sight(e, 0, before); !mayBeCopy || v.quiet >= settleTime {
 			r.visits = append(r.visits, v)
 		} else {

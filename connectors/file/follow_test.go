@@ -170,8 +170,10 @@ func TestACopyIsReadOnFromThePositionThoughItsOriginalWasWrittenToLater(t *testi
 func TestALiveFileWithADatedNameIsReadAtOnce(t *testing.T) {
 	dir := t.TempDir()
 	sim := reading(t, dir+"/app.log*", format.Text(), 1, file.Follow())
-	var want []string
-	for i := range 6 {
+	want := []string{strings.Repeat("long", 100)}
+	add(dir+"/app.log", want[0]+"\n")
+	sim.Drain()
+	for i := 1; i <= 6; i++ {
 		want = append(want, fmt.Sprint("line ", i))
 		add(fmt.Sprint(dir, "/app.log.2030-01-0", 1+i/2), want[i]+"\n")
 		if sim.Advance(time.Second); !slices.Equal(topotest.Read[string](sim, "out"), want) {

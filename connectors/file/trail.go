@@ -73,6 +73,35 @@ func originals(path string) (names []string) {
 	return names
 }
 
+// An original is a file that is on a trail.
+type original struct {
+	entry
+	print fingerprint
+}
+
+// mayHaveCopy reports whether a file may be a copy of it, whole or begun. One that is longer or begins differently is not.
+func (o original) mayHaveCopy(ctx context.Context, e entry) bool {
+	if e.Size() > o.Size() {
+		return false
+	}
+	size := min(e.Size(), o.print.HeadSize)
+	theirs, theirErr := head(ctx, e.path, size)
+	ours, ourErr := head(ctx, o.path, size)
+	whole, wholeErr := head(ctx, o.path, o.print.HeadSize) // it may have been emptied meanwhile
+	return errors.Join(theirErr, ourErr, wholeErr) != nil || theirs == ours || whole != o.print.Head
+}
+
+// head is the checksum of a file's first bytes.
+func head(ctx context.Context, path string, size int64) (int64, error) {
+	in, err := openInput(ctx, path)
+	if err != nil {
+		return 0, err
+	}
+	defer in.close()
+	p, err := in.fingerprint(size, 0)
+	return p.Head, err
+}
+
 // A survey is the files that one scan has looked at, and which of them are on a trail.
 type survey struct {
 	ctx     context.Context
