@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -32,4 +33,26 @@ func (tr *trial) keepTopics() {
 	}
 	fmt.Fprintln(file, "heard", tr.snapshot().results)
 	tr.t.Logf("the topics' records are in %s", file.Name())
+}
+
+// keepBrokers writes the trial's groups and the brokers' logs beside its own, while its runners are still members.
+func (tr *trial) keepBrokers() {
+	file, err := os.Create(tr.log.Name() + ".brokers")
+	must(tr.t, err)
+	defer file.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	groups, err := tr.admin.DescribeGroups(ctx)
+	fmt.Fprintln(file, "the groups, with the error", err)
+	for _, g := range groups.Sorted() {
+		for _, m := range g.Members {
+			assigned, _ := m.Assigned.AsConsumer()
+			fmt.Fprintf(file, "%s at broker %d is %s, with %s: %+v\n", g.Group, g.Coordinator.NodeID, g.State, m.MemberID, assigned)
+		}
+	}
+	for i, n := range tr.nodes {
+		log, _ := os.ReadFile(filepath.Join(n.dir, "log"))
+		fmt.Fprintf(file, "broker %d:\n%s", i, log)
+	}
+	tr.t.Logf("the groups and the brokers' logs are in %s", file.Name())
 }

@@ -95,6 +95,9 @@ func (tr *trial) openDatabase() {
 }
 
 func (tr *trial) close() {
+	if tr.t.Failed() {
+		tr.keepBrokers()
+	}
 	for _, s := range tr.seats {
 		s.kill()
 	}
