@@ -29,6 +29,7 @@ func runCases(t *testing.T, c *cluster) {
 		name string
 		run  func(*testing.T, *cluster)
 	}{
+		{"a transaction that cannot end is reported", endlessTransaction},
 		{"sabotage: no fences", withoutTheFences},
 		{"the changelog stops a stale member", staleMember},
 		{"sabotage: a checkpoint commits early", withEarlyCheckpoints},
@@ -118,13 +119,33 @@ func staleMember(t *testing.T, c *cluster) {
 	stop, e := tr.feed(20, 400*time.Millisecond), new(eviction)
 	tr.await("a barrier to stop a commit", func(ctx context.Context) error {
 		e.pursue(&blow{trial: tr, storm: ctx})
-		if log, err := os.ReadFile(tr.log.Name()); !bytes.Contains(log, []byte("has claimed the task")) {
-			return errors.Join(err, errors.New("none has"))
-		}
-		return nil
+		return tr.logged("has claimed the task")
 	})
 	e.mend()
 	stop()
+	must(t, tr.verdict())
+}
+
+// logged returns an error unless a runner has said something.
+func (tr *trial) logged(text string) error {
+	if log, err := os.ReadFile(tr.log.Name()); !bytes.Contains(log, []byte(text)) {
+		return errors.Join(err, fmt.Errorf("no runner has said %q", text))
+	}
+	return nil
+}
+
+// endlessTransaction answers as a coordinator does while it cannot write a transaction's last marker.
+func endlessTransaction(t *testing.T, c *cluster) {
+	tr := newTrial(t, c, []string{"count"})
+	mend := tr.seats[0].add(on(kmsg.InitProducerID, func(c *call) {
+		if request, _ := c.parse(); request.(*kmsg.InitProducerIDRequest).TransactionalID != nil {
+			c.answerWith(&kmsg.InitProducerIDResponse{ErrorCode: kerr.ConcurrentTransactions.Code})
+		}
+	}))
+	tr.seats[0].start()
+	tr.await("a warning", func(context.Context) error { return tr.logged("takes no writes") })
+	mend()
+	tr.send(20, plain)
 	must(t, tr.verdict())
 }
 

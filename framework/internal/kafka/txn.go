@@ -24,7 +24,7 @@ import (
 func (k *conn) Commit(txn *log.Txn) { k.txns <- txn }
 
 func (k *conn) commitLoop() {
-	if _, _, err := k.data.ProducerID(k.ctx); err != nil {
+	if err := k.startProducer(); err != nil {
 		k.lose(fmt.Errorf("start a transactional producer: %w", err))
 	}
 	for sound := time.After(soundAfter); k.ctx.Err() == nil; {
@@ -42,6 +42,17 @@ func (k *conn) commitLoop() {
 			}
 		}
 	}
+}
+
+// startProducer has a limit, since the client would wait in silence for as long as the id's last transaction cannot end.
+func (k *conn) startProducer() error {
+	ctx, cancel := context.WithTimeout(k.ctx, transactionTimeout)
+	defer cancel()
+	_, _, err := k.data.ProducerID(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("the brokers have not allowed it in %s, as when a partition of its last transaction takes no writes", transactionTimeout)
+	}
+	return err
 }
 
 // OnBrokerE2E is a franz-go hook.
