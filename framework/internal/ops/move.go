@@ -180,7 +180,7 @@ func (v *mover) lastCut(ctx context.Context) (logs savepoint.Changelogs, err err
 		if err != nil {
 			return err
 		}
-		if logs, verdict = v.cut(ctx, savepoint.Reported(f.statuses), true); errors.Is(verdict, errBusy) {
+		if logs, verdict = v.cut(ctx, f.statuses, true); errors.Is(verdict, errBusy) {
 			return verdict
 		}
 		return nil

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/freshet-stream/freshet/framework/internal/disk"
+	"github.com/freshet-stream/freshet/framework/internal/engine"
 	"github.com/freshet-stream/freshet/framework/internal/host"
 	"github.com/freshet-stream/freshet/framework/internal/kafka"
 	"github.com/freshet-stream/freshet/framework/internal/log"
@@ -177,13 +178,13 @@ func (v *mover) drain(ctx context.Context, lease time.Duration) (logs savepoint.
 		case slices.ContainsFunc(view.Runners, func(r Runner) bool { return r.Live && !r.Paused && !r.Standby }):
 			return restless("some runner has not heard of it")
 		case view.LiveRunners > 0:
-			logs, err = v.cut(ctx, savepoint.Reported(f.statuses), false)
+			logs, err = v.cut(ctx, f.statuses, false)
 			return err
 		}
 		if err := v.deserted(ctx); err != nil {
 			return err
 		}
-		if logs, err = v.cut(ctx, savepoint.Reported(f.statuses), true); errors.Is(err, savepoint.ErrRestless) && !errors.Is(err, errBusy) {
+		if logs, err = v.cut(ctx, f.statuses, true); errors.Is(err, savepoint.ErrRestless) && !errors.Is(err, errBusy) {
 			return refuse("no runner runs topology %s, and %s\nRun or submit it, and try again", v.names.Topology, err.Error())
 		}
 		return err
@@ -193,13 +194,13 @@ func (v *mover) drain(ctx context.Context, lease time.Duration) (logs savepoint.
 
 var errBusy = restless("it is still committing")
 
-// cut returns the changelogs as they are now, or an ErrRestless. The checkpoints must have been known before the call.
+// cut returns the changelogs as they are now, or an ErrRestless. The statuses must have been read before the call.
 // Old ones can only make tuples seem unread; with thorough, the changelogs' own then decide.
 //
 // If no partition has an open transaction, and none has grown when they are all asked again, then their ends are one
 // moment's, in which no transaction is half visible. The topology may go on from there.
-func (v *mover) cut(ctx context.Context, known savepoint.Checkpoints, thorough bool) (logs savepoint.Changelogs, err error) {
-	p := v.from.Plan
+func (v *mover) cut(ctx context.Context, statuses []engine.Status, thorough bool) (logs savepoint.Changelogs, err error) {
+	p, known := v.from.Plan, savepoint.Reported(statuses)
 	latest, _, err := v.meta(ctx, v.names.Topology) // for the replay topics
 	if err != nil {
 		return logs, err
@@ -220,7 +221,7 @@ func (v *mover) cut(ctx context.Context, known savepoint.Checkpoints, thorough b
 	} else if wasOpen || open || !maps.Equal(before, spans) {
 		return logs, errBusy
 	}
-	logs = savepoint.Changelogs{Names: v.names, Budget: v.budget, Read: func(at log.Partition, see func(*log.Record) error) (int64, error) {
+	logs = savepoint.Changelogs{Names: v.names, Budget: v.budget, Statuses: statuses, Read: func(at log.Partition, see func(*log.Record) error) (int64, error) {
 		var bad error
 		err := v.cluster.Read(ctx, at.Topic, map[int32]kafka.Span{at.Index: spans[at]}, func(r *log.Record) bool {
 			bad = see(r)

@@ -38,6 +38,17 @@ type Changelogs struct {
 	Read func(p log.Partition, see func(*log.Record) error) (trimmed int64, err error)
 	// Budget, if it is set, has large state go to a disk.
 	Budget *store.Budget
+	// Statuses are from before that moment, so the commits that they tell of must be there.
+	Statuses []engine.Status
+}
+
+func (l Changelogs) lastKnown(c *plan.Component, task int) int64 {
+	for _, s := range l.Statuses {
+		if s.Component == c.Name && s.Task == task {
+			return s.Landed
+		}
+	}
+	return 0
 }
 
 func (l Changelogs) restore(c *plan.Component, task int, use func(*store.Copy, *engine.Checkpoint) error) error {
@@ -55,6 +66,8 @@ func (l Changelogs) restore(c *plan.Component, task int, use func(*store.Copy, *
 		err = fmt.Errorf("offsets %d to %d, which held state, are gone", state.From, trimmed-1)
 	} else if err == nil && state.Start >= 0 && trimmed > state.Start {
 		err = errors.New("it was trimmed while it was read: try again")
+	} else if last := l.lastKnown(c, task); err == nil && max(state.Offset(), 0) < last {
+		err = fmt.Errorf("the commit at offset %d was not seen: try again", last)
 	}
 	var checkpoint *engine.Checkpoint
 	if err == nil && state.Checkpoint() != nil {
