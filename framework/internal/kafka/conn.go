@@ -47,7 +47,7 @@ type conn struct {
 	reading map[log.Partition]*readPoint
 	hollow  sync.Map // has the partitions that have had an empty batch
 	txns    chan *log.Txn
-	slab    []kgo.Record
+	ring    ring
 	shaky   atomic.Bool     // an EndTxn met a transport error
 	logged  map[int32]int64 // by task: the offset after our last record in its changelog
 

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -126,71 +124,6 @@ func (c *Cluster) awaitMarkers(ctx context.Context, id string) (pending bool) {
 	}), kerr.ConcurrentTransactions)
 }
 
-// slabSize is how many records are handed to the client between flushes. Their structs are then used again.
-const slabSize = 16 << 10
-
-func (k *conn) produce(ctx context.Context, txn *log.Txn) (stretches, error) {
-	var failure atomic.Pointer[error]
-	promise := func(r *kgo.Record, err error) {
-		if err != nil && failure.Load() == nil {
-			failure.Store(new(fmt.Errorf("write to topic %s: %w", r.Topic, withCause(err))))
-		}
-	}
-	// After a failure, promises can run when the executor has the transaction back. So they must not touch it.
-	written := stretches{}
-	landed := func(r *kgo.Record, err error) { // promises run one at a time, in order within a partition
-		if written.add(r); err == nil && r.Offset < 0 {
-			err = errors.New("the broker took the record for a repeat, and did not say where it is")
-		}
-		promise(r, err)
-	}
-	used, mostUsed, now := 0, 0, clock.Wall().Truncate(time.Millisecond)
-	flush := func() {
-		if err := k.data.Flush(ctx); err != nil {
-			failure.CompareAndSwap(nil, new(fmt.Errorf("write a transaction's records: %w", err)))
-			k.slab = nil // the client may still have them
-		}
-		used, mostUsed = 0, max(used, mostUsed)
-	}
-	next := func() *kgo.Record {
-		if used == slabSize {
-			flush()
-		}
-		if used == len(k.slab) {
-			k.slab, used = make([]kgo.Record, min(max(2*used, 64), slabSize)), 0
-		}
-		used++
-		return &k.slab[used-1]
-	}
-	sender := func(promise func(*kgo.Record, error)) func(*kgo.Record) {
-		return func(r *kgo.Record) {
-			if failure.Load() == nil {
-				k.data.Produce(context.Background(), r, promise)
-			}
-		}
-	}
-	txn.Changelog.Each(now, next, sender(landed))
-	for _, records := range txn.Outputs {
-		records.Each(now, next, sender(promise))
-	}
-	if flush(); failure.Load() != nil {
-		return nil, *failure.Load()
-	}
-	clear(k.slab[:mostUsed]) // or the records that smaller commits leave alone would pin their pages
-	return written, nil
-}
-
-// withCause says why a topic rejects a record, which Kafka's own text does not.
-func withCause(err error) error {
-	switch {
-	case errors.Is(err, kerr.InvalidRecord):
-		return fmt.Errorf("it rejects a record, as a compacted topic does one with a null key: give every record a key: %w", err)
-	case errors.Is(err, kerr.InvalidTimestamp):
-		return fmt.Errorf("a record's time is further from the broker's clock than the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms allows: %w", err)
-	}
-	return err
-}
-
 // fence commits the offsets in the transaction, which the broker lets only a current member of the group do.
 func (k *conn) fence(ctx context.Context, p producer, offsets map[log.Partition]int64) error {
 	request := kmsg.NewPtrTxnOffsetCommitRequest()
@@ -257,14 +190,4 @@ func retry(ctx context.Context, request func() error) error {
 			return err
 		}
 	}
-}
-
-// partitioner leaves the partitions of our own topics as they are set, and places users' records as Kafka's Java client does.
-type partitioner struct{ root string }
-
-func (p partitioner) ForTopic(topic string) kgo.TopicPartitioner {
-	if strings.HasPrefix(topic, p.root) {
-		return kgo.ManualPartitioner().ForTopic(topic)
-	}
-	return kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 }

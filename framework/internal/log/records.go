@@ -101,11 +101,15 @@ func (r *Records) Reset() {
 }
 
 // Each fills in what a producer reads of the records that next returns, in order, and hands each to use. They point into r.
+// It stops if next returns nil.
 func (r *Records) Each(now time.Time, next func() *Record, use func(*Record)) {
 	headers, target, to := r.headers, uint32(null), Partition{}
 	for _, page := range r.pages {
 		for len(page) > 0 {
 			head, rec := page[:recordHead], next()
+			if rec == nil {
+				return
+			}
 			if i := binary.LittleEndian.Uint32(head); i != target { // a task may be writing beside it, from another core
 				target, to = i, *r.targets[i]
 			}
