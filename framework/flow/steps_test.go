@@ -222,6 +222,22 @@ func TestBadResultCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestBadResultDoesNotBlockACountWindow(t *testing.T) {
+	sim := start(t, func(b *topo.Builder) {
+		letters := flow.Map(flow.Values(b, "in", at("a", 1), at("!", 2), at("b", 3), at("c", 4), at("d", 5)), event.key)
+		pairs := flow.WindowAll(letters, flow.TumblingCount(2)).Reduce("pairs", func(a, b string) string { return a + b })
+		writeLines(flow.TryMap(pairs, func(r flow.Result[topo.None, string]) (string, error) {
+			if strings.HasPrefix(r.Value, "a") {
+				return "", topo.Bad(errors.New("unlucky"))
+			}
+			return r.Value, nil
+		}), "out")
+	})
+	sim.Drain()
+	expect(t, sim, "out", "bc", "d")
+	expectLetters(t, sim, "unlucky")
+}
+
 func TestWindowAllCollectsInOrderOfTime(t *testing.T) {
 	sim := start(t, func(b *topo.Builder) {
 		letters := flow.Map(flow.Values(b, "in", at("b", 2), at("a", 1), at("c", 2)).EventTime(event.time), event.key)

@@ -153,7 +153,13 @@ func (w *Window) export(s span) Span {
 	return Span{instant(s.start), instant(s.end)}
 }
 
-func floorTo(at, step int64) int64 { return at - (at%step+step)%step }
+func floorTo(at, step int64) int64 {
+	over := at % step
+	if over < 0 {
+		over += step
+	}
+	return at - over
+}
 
 // last returns the latest window that holds a time.
 func (w *Window) last(at int64) span {

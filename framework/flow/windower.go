@@ -39,6 +39,8 @@ type windower[U any] struct {
 	count    *topo.Value[int64]      // of the key's tuples
 	reached  *topo.Value[int64]      // by the clock, which may be behind in the task's next runner
 	starts   []int64
+	// Where the last tuple went, as the next mostly will.
+	lastPane, lastWindow span
 }
 
 func newWindower[U any](t *topo.Task, w Window, c contents, show func(span, bool, topo.Out[U]) error) *windower[U] {
@@ -77,11 +79,16 @@ func wireWindows[B interface{ windower() *windower[U] }, S, U any](n *topo.Node[
 	}
 }
 
-// A timer's tag is its window's start, and one bit for whether it only asks for a look.
-func closeTimer(at int64, s span) topo.Timer { return topo.Timer{Time: instant(at), Tag: s.start << 1} }
-func lookTimer(at int64, s span) topo.Timer {
-	return topo.Timer{Time: instant(at), Tag: s.start<<1 | 1}
+// A timer's tag is how long before it its window starts, which keeps its key short, and one bit for whether it only asks for a look.
+func closeTimer(at int64, s span) topo.Timer {
+	return topo.Timer{Time: instant(at), Tag: (at - s.start) << 1}
 }
+
+func lookTimer(at int64, s span) topo.Timer {
+	return topo.Timer{Time: instant(at), Tag: (at-s.start)<<1 | 1}
+}
+
+func startOf(timer topo.Timer) int64 { return timer.Time.UnixMilli() - timer.Tag>>1 }
 
 // flushTimer is never reached by the clock, so it fires at the end of input.
 var flushTimer = topo.Timer{Time: time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)}
@@ -133,10 +140,14 @@ func (d *windower[U]) locate() (p place, ok bool) {
 		s, ok := d.extendSession(at, watermark)
 		return place{at: at, pane: s.start, window: s}, ok
 	}
-	p = place{at: at, window: d.first(at)}
-	if p.pane = p.window.start; d.overlaps() {
-		p.pane = d.pane(at).start
+	if at < d.lastPane.start || at >= d.lastPane.end {
+		if d.lastWindow = d.first(at); d.overlaps() {
+			d.lastPane = d.pane(at)
+		} else {
+			d.lastPane = d.lastWindow
+		}
 	}
+	p = place{at: at, pane: d.lastPane.start, window: d.lastWindow}
 	if p.window.end+d.lateness > watermark {
 		return p, true
 	}
@@ -224,7 +235,7 @@ func (d *windower[U]) open(start int64) (span, bool) {
 }
 
 func (d *windower[U]) onTimer(timer topo.Timer, out topo.Out[U]) error {
-	s, open := d.open(timer.Tag >> 1)
+	s, open := d.open(startOf(timer))
 	switch {
 	case timer.Tag&1 == 1 && open:
 		return d.show(s, false, out)
@@ -239,7 +250,7 @@ func (d *windower[U]) onTimer(timer topo.Timer, out topo.Out[U]) error {
 }
 
 func (d *windower[U]) onSilence(timer topo.Timer, out topo.Out[U]) error {
-	s, open := d.open(timer.Tag >> 1)
+	s, open := d.open(startOf(timer))
 	if !open {
 		return nil
 	}

@@ -14,7 +14,8 @@ type Buffer[T any] struct {
 	op       *engine.Op
 	name     engine.BufferName
 	fresh    func() *T
-	own, now *T // now is nil unless it has been used since the last commit
+	own, now *T     // now is nil unless it has been used since the last commit
+	tuple    uint64 // the last that used it
 }
 
 // NewBuffer is for the constructor of a bolt. fresh returns empty memory. flush must empty it, and is called before a
@@ -37,12 +38,21 @@ func NewBuffer[T any](t *Task, fresh func() *T, flush func(*T) error) *Buffer[T]
 // Use returns the memory, for the tuple in hand. If it returns nil, pass the tuple straight on. It does so once the bolt is
 // committing, and for a minute after a bad tuple or a failure, when the engine must be able to undo each call.
 func (b *Buffer[T]) Use() *T {
+	if b.tuple == b.op.Tuple() {
+		return b.now
+	}
+	return b.begin()
+}
+
+// begin is the first Use in a call of the task.
+func (b *Buffer[T]) begin() *T {
 	if !b.op.Buffer() {
 		return nil
 	}
 	if b.now == nil && !b.op.Sealing() {
 		b.take()
 	}
+	b.tuple = b.op.Tuple()
 	return b.now
 }
 

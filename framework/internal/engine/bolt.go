@@ -99,10 +99,10 @@ func Listen[T any](op *Op, edge *plan.Edge, codec *avro.Codec[T], keyOf func([]b
 				return
 			}
 			if t.begin(s.Time + d.delta); !edge.Timeless {
-				t.observe(&t.latest, t.time)
+				t.latest.see(t.time, t.tuple)
 			}
 			if keyOf != nil {
-				op.key = append(op.key[:0], ahead.keys[ahead.next%ringLength]...)
+				op.key = ahead.keys[ahead.next%ringLength]
 			}
 			var err error
 			if op.endCalled {

@@ -26,6 +26,9 @@ func (op *Op) Buffer() bool {
 	return true
 }
 
+// Tuple is a number that is new for each call that can be undone as one.
+func (op *Op) Tuple() uint64 { return op.task.tuple }
+
 // Sealing reports whether the operator's hooks have been called for the commit that is being sealed.
 func (op *Op) Sealing() bool { return op.sealing }
 

@@ -206,7 +206,7 @@ func (e *Executor) sealTask(t *Task) error {
 }
 
 func (t *Task) checkpoint(offsets map[log.Partition]int64) *Checkpoint {
-	c := &Checkpoint{Started: true, Latest: t.latest, Mark: t.wrapper.mark(), Ended: true, In: t.taken, Out: t.slot.sealed.Out + t.written, Dead: t.dead, Lost: t.lost}
+	c := &Checkpoint{Started: true, Latest: t.latest.at, Mark: t.wrapper.mark(), Ended: true, In: t.taken, Out: t.slot.sealed.Out + t.written, Dead: t.dead, Lost: t.lost}
 	t.written = 0
 	t.wrapper.save(c, offsets)
 	c.Revision = t.exec.env.Lineage.Revision

@@ -28,6 +28,7 @@ type feed struct {
 type batchOfRecords struct {
 	records []*log.Record
 	done    int
+	freed   int // given back to the client
 	next    int64
 	bytes   int
 }
@@ -39,9 +40,10 @@ const recordRun = 32
 
 // endRun gives the last run of records back. That takes atomic steps, each of which would otherwise wait for a tuple's writes.
 func (q *batchOfRecords) endRun() {
-	for _, r := range q.records[(q.done-1)/recordRun*recordRun : q.done] {
+	for _, r := range q.records[q.freed:q.done] {
 		r.Recycle()
 	}
+	q.freed = q.done
 	var values [recordRun]*byte
 	ahead := q.records[q.done:min(q.done+recordRun, len(q.records))]
 	for i, r := range ahead {
@@ -57,9 +59,11 @@ func newFeed(p log.Partition, offset int64, index int) *feed {
 // head returns the next record, or nil. It moves the position over offsets that hold none.
 func (f *feed) head() *log.Record {
 	for len(f.queue) > 0 {
-		if q := &f.queue[0]; q.pending() {
-			f.offset = q.records[q.done].Offset
-			return q.records[q.done]
+		for q := &f.queue[0]; q.pending(); q.done++ {
+			if r := q.records[q.done]; !r.Attrs.IsControl() {
+				f.offset = r.Offset
+				return r
+			}
 		}
 		f.offset = f.queue[0].next
 		f.queue = slices.Delete(f.queue, 0, 1)
@@ -94,7 +98,7 @@ func (f *feed) take(c log.Chunk) {
 	}
 	q := batchOfRecords{records: records, next: c.Next}
 	if n := len(records); n > 0 {
-		q.bytes = n * (len(records[0].Value) + len(records[n/2].Value) + 2*recordOverhead) / 2
+		q.bytes = n * (len(records[n-1].Value) + len(records[n/2].Value) + 2*recordOverhead) / 2
 	}
 	f.queue, f.next = append(f.queue, q), c.Next
 }

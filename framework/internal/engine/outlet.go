@@ -87,7 +87,7 @@ func NewOutlet[T any](op *Op, s *Stream[T]) (*Outlet[T], error) {
 func Chain[T any](op *Op, s *Stream[T], handle func(T) error) {
 	o := op.task.outlets[s].(*Outlet[T])
 	o.chains = append(o.chains, chain[T]{op, handle})
-	plain := len(o.routers)+len(o.writers) == 0 && o.op.parent != nil && (s.Codec == nil || s.Codec.Flat())
+	plain := len(o.routers)+len(o.writers) == 0 && o.queue == nil && s.Stamp == nil && (s.Codec == nil || s.Codec.Flat())
 	if o.only = nil; plain && len(o.chains) == 1 {
 		o.only = handle
 	}
@@ -98,9 +98,15 @@ const NoTask = -1
 
 // Emit sends a tuple with the event time of the one in hand.
 func (o *Outlet[T]) Emit(v T) {
-	if o.only != nil && o.task.err == nil {
+	if t := o.task; o.only != nil && t.err == nil {
+		if o.clock != nil && !o.observe(t.time) {
+			return
+		}
+		if t.time > t.latest.at && o.op.parent == nil {
+			t.latest.see(t.time, t.tuple)
+		}
 		if err := o.only(v); err != nil {
-			o.task.fail(o.chains[0].op.named(err))
+			t.fail(o.chains[0].op.named(err))
 		}
 		return
 	}
@@ -141,10 +147,10 @@ func (o *Outlet[T]) SendTo(v T, component string, task int) {
 	}
 }
 
-// SendAlone sends a tuple from a timer or hook as a call of its own, so that if it proves bad, it alone is set aside.
+// SendAlone sends a tuple as a call of its own, so that if it proves bad, it alone is set aside.
 func (o *Outlet[T]) SendAlone(v T, at int64) {
 	t := o.task
-	if o.queue != nil || t.feed != nil || o.op.parent != nil {
+	if o.queue != nil || o.op.parent != nil {
 		o.Send(v, at, NoTask)
 		return
 	}
@@ -185,20 +191,26 @@ func plotWith[T any](routers []router[T], v T, direct int, trace func(string, in
 	return targets
 }
 
+// observe moves the timeline on, or fails the tuple if its time cannot be right.
+func (o *Outlet[T]) observe(at int64) bool {
+	if err := o.task.checkTime(at); err != nil {
+		o.task.fail(err)
+		return false
+	}
+	o.clock.observe(o.task, at)
+	return true
+}
+
 func (o *Outlet[T]) send(at int64, direct int, targets [][]int) {
 	t, v := o.task, &o.value
 	if o.stream.Stamp != nil {
 		at = Stamp(o.stream.Stamp(*v))
 	}
-	if o.clock != nil {
-		if err := t.checkTime(at); err != nil {
-			t.fail(err)
-			return
-		}
-		o.clock.observe(t, at)
+	if o.clock != nil && !o.observe(at) {
+		return
 	}
-	if at > t.latest && !o.op.shares {
-		t.raise(&t.latest, at)
+	if !o.op.shares {
+		t.latest.see(at, t.tuple)
 	}
 	if len(o.routers) > 0 {
 		o.toEdges(at, direct, targets)
@@ -245,6 +257,11 @@ func (o *Outlet[T]) toEdges(at int64, direct int, targets [][]int) {
 	sent := false
 	for i := range o.routers {
 		r := &o.routers[i]
+		if r.pick != nil && targets == nil && direct == NoTask {
+			r.link.add(r.pick(&o.value), t.tuple, at, encoded)
+			t.exec.bytes, sent = t.exec.bytes+len(encoded)+1, true
+			continue
+		}
 		if targets == nil {
 			o.targets = r.route(&o.value, direct, o.targets[:0])
 		} else {
@@ -258,7 +275,7 @@ func (o *Outlet[T]) toEdges(at int64, direct int, targets [][]int) {
 			r.link.add(partition, t.tuple, at, encoded)
 			t.exec.bytes += len(encoded) + 1
 		}
-		sent = sent || (r.choose == nil) == (direct != NoTask)
+		sent = sent || (r.link.edge.Grouping == plan.Direct) == (direct != NoTask)
 	}
 	if !sent && len(o.chains)+len(o.writers) == 0 {
 		t.fail(fmt.Errorf("its tuple reaches no task of %s: EmitDirect goes with a direct grouping, and Emit with the others", o.routers[0].link.edge.To))

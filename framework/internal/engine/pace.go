@@ -10,9 +10,30 @@ import (
 // drift is how far ahead in event time a partition may always be, in milliseconds.
 const drift = 60_000
 
+// A peak is the highest event time seen. What the last tuple did to it can be undone.
+type peak struct {
+	at, before int64
+	tuple      uint64 // the last that raised it
+}
+
+func (p *peak) see(at int64, tuple uint64) {
+	if at > p.at {
+		if p.tuple != tuple {
+			p.before, p.tuple = p.at, tuple
+		}
+		p.at = at
+	}
+}
+
+func (p *peak) undo(tuple uint64) {
+	if p.tuple == tuple {
+		p.at = p.before
+	}
+}
+
 // A strand is the event time of one partition of a source, or of one task of a spout.
 type strand struct {
-	latest int64 // the highest event time seen
+	latest peak
 	heard  int64 // when it last had data, by the clock
 	idle   bool
 
@@ -22,12 +43,15 @@ type strand struct {
 
 type sample struct{ latest, read int64 }
 
-func (s *strand) observe(t *Task, at int64) { t.observe(&s.latest, at) }
+func (s *strand) observe(t *Task, at int64) {
+	t.observed = &s.latest
+	s.latest.see(at, t.tuple)
+}
 
 func (s *strand) mark(rules TimeRules, now int64) frame.Mark {
 	mark := startMark
-	if s.latest > frame.MinTime+millis(rules.Disorder) {
-		mark.Watermark = s.latest - millis(rules.Disorder)
+	if s.latest.at > frame.MinTime+millis(rules.Disorder) {
+		mark.Watermark = s.latest.at - millis(rules.Disorder)
 	}
 	if s.idle {
 		if mark.State = frame.Idle; rules.FollowClock {
@@ -41,12 +65,12 @@ func (s *strand) mark(rules TimeRules, now int64) frame.Mark {
 // Counting bytes as well as time keeps a replay of sparse data from crawling.
 func (s *strand) ahead(slowest, limit int64, rules TimeRules) bool {
 	if n := len(s.samples); n == 0 || s.read-s.samples[n-1].read > limit/8 {
-		s.samples = append(s.samples, sample{s.latest, s.read})
+		s.samples = append(s.samples, sample{s.latest.at, s.read})
 	}
 	within := func(latest int64) bool {
 		return slowest == frame.MaxTime || latest <= slowest+drift+millis(rules.Disorder)
 	}
-	if within(s.latest) {
+	if within(s.latest.at) {
 		s.samples = s.samples[:0]
 		return false
 	}

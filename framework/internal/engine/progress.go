@@ -113,7 +113,7 @@ func (op *Op) advance(in frame.Mark) bool {
 	op.out.Loaded = op.out.Loaded || in.Loaded && (!busy || op.spout != nil)
 	switch {
 	case in.State == frame.Ended && !busy && op.endCalled && t.err == nil:
-		op.out = frame.Mark{Watermark: max(op.out.Watermark, op.vouched(t.latest, in)), State: frame.Ended, Loaded: true}
+		op.out = frame.Mark{Watermark: max(op.out.Watermark, op.vouched(t.latest.at, in)), State: frame.Ended, Loaded: true}
 		t.moved = t.moved || !t.slot.sealed.Ended
 	case in.State == frame.Active || in.State == frame.Ended:
 		op.out.State = frame.Active

@@ -7,16 +7,20 @@ import (
 
 // A router chooses the partitions of one edge that a task's tuples go to.
 type router[T any] struct {
-	link   *link
-	tasks  int
-	choose func(v *T, dst []int) []int // nil for a direct grouping
+	link  *link
+	tasks int
+	// A direct grouping has neither of these, and every other has one.
+	pick   func(v *T) int
+	custom func(v T, tasks int, dst []int) []int
 }
 
 func (r *router[T]) route(v *T, direct int, dst []int) []int {
 	switch {
-	case direct == NoTask && r.choose != nil:
-		return r.choose(v, dst)
-	case direct != NoTask && r.choose == nil:
+	case direct == NoTask && r.pick != nil:
+		return append(dst, r.pick(v))
+	case direct == NoTask && r.custom != nil:
+		return r.custom(*v, r.tasks, dst)
+	case direct != NoTask && r.link.edge.Grouping == plan.Direct:
 		return append(dst, direct)
 	}
 	return dst
@@ -31,31 +35,31 @@ func newRouter[T any](op *Op, route Route[T], l *link) router[T] {
 	r := router[T]{link: l, tasks: tasks}
 	// Senders start at different tasks, so that a few tuples from each still spread.
 	turn := self * tasks / op.Component().Tasks
-	shuffle := func(_ *T, dst []int) []int {
+	shuffle := func(*T) int {
 		if turn++; turn > tasks {
 			turn = 1
 		}
-		return append(dst, turn-1)
+		return turn - 1
 	}
 	var key []byte
 	switch edge.Grouping {
 	case plan.Shuffle, plan.None:
-		r.choose = shuffle
+		r.pick = shuffle
 	case plan.All, plan.Global:
-		r.choose = func(_ *T, dst []int) []int { return append(dst, 0) }
+		r.pick = func(*T) int { return 0 }
 	case plan.Forward:
-		r.choose = func(_ *T, dst []int) []int { return append(dst, self) }
+		r.pick = func(*T) int { return self }
 	case plan.Custom:
-		r.choose = func(v *T, dst []int) []int { return route.Custom(*v, tasks, dst) }
+		r.custom = route.Custom
 	case plan.Fields:
 		keyOf := route.Key()
-		r.choose = func(v *T, dst []int) []int {
+		r.pick = func(v *T) int {
 			key = keyOf(key[:0], v)
-			return append(dst, partition.Of(key, tasks))
+			return partition.Of(key, tasks)
 		}
 	case plan.PartialKey:
 		keyOf, load := route.Key(), make([]int64, tasks)
-		r.choose = func(v *T, dst []int) []int {
+		r.pick = func(v *T) int {
 			key = keyOf(key[:0], v)
 			hash := int(partition.Hash(key))
 			first := hash % tasks
@@ -63,19 +67,19 @@ func newRouter[T any](op *Op, route Route[T], l *link) router[T] {
 				first = second
 			}
 			load[first]++
-			return append(dst, first)
+			return first
 		}
 	case plan.LocalOrShuffle:
 		var local []int
 		sent, looked := 0, int64(0)
-		r.choose = func(v *T, dst []int) []int {
+		r.pick = func(v *T) int {
 			if seals := op.task.exec.seals.Load(); sent%localRefresh == 0 || seals != looked {
 				local, looked = board.local(edge.To, local[:0]), seals
 			}
 			if sent++; len(local) == 0 {
-				return shuffle(v, dst)
+				return shuffle(v)
 			}
-			return append(dst, local[(self+sent)%len(local)])
+			return local[(self+sent)%len(local)]
 		}
 	case plan.Direct:
 	}

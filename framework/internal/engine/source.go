@@ -39,7 +39,7 @@ func (w *SourceWrapper) start() {
 	t := w.task
 	for _, in := range t.from.Inputs {
 		w.parts = append(w.parts, &part{feed: newFeed(log.Partition{Topic: in.Name, Index: in.Partition}, in.Offset, 0),
-			strand: strand{latest: in.Latest, heard: t.exec.now}, topicID: in.TopicID, until: in.Until})
+			strand: strand{latest: peak{at: in.Latest}, heard: t.exec.now}, topicID: in.TopicID, until: in.Until})
 	}
 	w.adopt(t.exec.env.Board.Layout(t.exec.def.Name), !t.from.Started)
 }
@@ -70,7 +70,7 @@ func (w *SourceWrapper) adopt(layout *log.Layout, first bool) {
 		}
 		if i < 0 {
 			// A partition that appears later is new, so all of it is read whatever the first start was.
-			p := &part{feed: newFeed(x.Partition, x.Start, 0), strand: strand{latest: frame.MinTime, heard: t.exec.now}, topicID: x.TopicID}
+			p := &part{feed: newFeed(x.Partition, x.Start, 0), strand: strand{latest: peak{at: frame.MinTime}, heard: t.exec.now}, topicID: x.TopicID}
 			if first {
 				p.feed, p.until = newFeed(x.Partition, x.First, 0), x.Until
 			}
@@ -225,7 +225,7 @@ func (w *SourceWrapper) runPart(p *part) {
 		}
 		p.read += int64(len(record.Value)) + 1
 		p.pop()
-		if q := &p.queue[0]; q.done%recordRun == 0 || !q.pending() {
+		if q := &p.queue[0]; q.done-q.freed >= recordRun || !q.pending() {
 			q.endRun()
 		}
 		t.taken++
@@ -261,7 +261,7 @@ func (w *SourceWrapper) mark() frame.Mark {
 func (w *SourceWrapper) save(c *Checkpoint, offsets map[log.Partition]int64) {
 	for _, p := range w.parts {
 		c.Inputs = append(c.Inputs, InputState{Name: p.Topic, Partition: p.Index, Offset: p.offset,
-			TopicID: p.topicID, Latest: p.latest, Until: p.until})
+			TopicID: p.topicID, Latest: p.latest.at, Until: p.until})
 		if p.listed {
 			offsets[p.Partition] = p.offset
 		}

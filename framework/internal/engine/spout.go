@@ -63,7 +63,7 @@ type queue interface {
 }
 
 func newSpoutWrapper(t *Task) *SpoutWrapper {
-	w := &SpoutWrapper{task: t, room: 1, strand: strand{latest: t.from.Latest, heard: t.exec.now},
+	w := &SpoutWrapper{task: t, room: 1, strand: strand{latest: peak{at: t.from.Latest}, heard: t.exec.now},
 		calls: t.from.Calls, exhausted: t.from.Exhausted, loaded: t.from.Mark.Loaded, callAt: frame.MinTime}
 	w.changed.L = &w.mu
 	w.call.hold, w.ready.hold = frame.MaxTime, frame.MaxTime

@@ -56,10 +56,9 @@ type Task struct {
 	feed     *feed
 	sender   int
 	before   undoPoint
-	raised   []raise // by the tuple numbered raisedBy
-	raisedBy uint64
+	observed *peak // the strand's that was last moved
 
-	latest                int64
+	latest                peak
 	taken, dead, lost     int64
 	written               int64 // records to users' topics
 	pauses, unsealed      int
@@ -86,19 +85,13 @@ type undoPoint struct {
 	written                int64
 }
 
-// A raise is an event time that a tuple has moved, and where it stood before.
-type raise struct {
-	time *int64
-	from int64
-}
-
 var startMark = frame.Mark{Watermark: frame.MinTime, State: frame.Active}
 
 func (t *Task) open() error {
 	def := t.exec.def
 	t.ctx, t.end = context.WithCancel(t.exec.ctx)
 	t.outlets, t.records = map[any]any{}, new(log.Records)
-	t.latest, t.taken, t.dead, t.lost = t.from.Latest, t.from.In, t.from.Dead, t.from.Lost
+	t.latest.at, t.taken, t.dead, t.lost = t.from.Latest, t.from.In, t.from.Dead, t.from.Lost
 	t.wrapper = newWrapper(t)
 	if err := t.catchUp(); err != nil {
 		return err
@@ -194,23 +187,6 @@ func (t *Task) note() {
 	}
 }
 
-// observe moves a latest event time forward, in a way that reject can undo.
-func (t *Task) observe(latest *int64, at int64) {
-	if at > *latest {
-		t.raise(latest, at)
-	}
-}
-
-func (t *Task) raise(latest *int64, to int64) {
-	if t.raisedBy != t.tuple {
-		t.raised, t.raisedBy = t.raised[:0], t.tuple
-	}
-	if !slices.ContainsFunc(t.raised, func(r raise) bool { return r.time == latest }) {
-		t.raised = append(t.raised, raise{latest, *latest})
-	}
-	*latest = to
-}
-
 func (fx *effects) fail(err error) {
 	if fx.err == nil {
 		fx.err = err
@@ -238,8 +214,8 @@ func (t *Task) reject(err error, letter Letter) bool {
 	for _, l := range t.links {
 		l.undo(t.tuple)
 	}
-	for i := 0; i < len(t.raised) && t.raisedBy == t.tuple; i++ {
-		*t.raised[i].time = t.raised[i].from
+	if t.latest.undo(t.tuple); t.observed != nil {
+		t.observed.undo(t.tuple)
 	}
 	letter.Cause, letter.time, t.err = t.err, t.time, nil
 	t.exec.bytes += len(letter.Value) + recordOverhead
@@ -262,7 +238,7 @@ func (t *Task) hook(op *Op, call func() error) {
 	if t.err != nil {
 		return // the failed call must stay the last, since that is the one that is undone
 	}
-	t.begin(max(t.latest, op.out.Watermark))
+	t.begin(max(t.latest.at, op.out.Watermark))
 	if t.time == frame.MinTime {
 		t.time = t.exec.now
 	}

@@ -27,7 +27,8 @@ type Timers struct {
 	table *store.Table[struct{}]
 	fire  func(at, tag int64) error
 	heap  []timer
-	key   []byte
+	// The last timer's key, and the owner of the last that fired.
+	key, owner []byte
 	// Timers from the key horizon on may be on the disk alone. It is nil if none is.
 	horizon   []byte
 	horizonAt int64
@@ -144,7 +145,8 @@ func (s *Timers) fireUntil(limit int64) bool {
 		if !ok || at != top.at {
 			continue // deleted, and its id may be another timer's by now
 		}
-		op.key, op.keyed, t.feed = append(op.key[:0], owner...), keyed, nil
+		s.owner = append(s.owner[:0], owner...)
+		op.key, op.keyed, t.feed = s.owner, keyed, nil
 		t.exec.bytes += len(key) + 1 // the deletion must fit a commit too
 		if s.table.DeleteID(top.id); len(s.heap) > 0 {
 			s.table.WarmID(s.heap[0].id)
@@ -152,7 +154,7 @@ func (s *Timers) fireUntil(limit int64) bool {
 		if s.clock == EventClock {
 			t.begin(at)
 		} else {
-			t.begin(max(t.latest, op.out.Watermark))
+			t.begin(max(t.latest.at, op.out.Watermark))
 		}
 		if err := s.fire(at, tag); err != nil || t.err != nil {
 			origin := fmt.Sprintf("the timer for %s", time.UnixMilli(at).UTC().Format(time.RFC3339Nano))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -126,7 +125,7 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 			if at := k.reading[p]; at != nil {
 				at.next, at.epoch, at.since, at.misses = max(at.next, chunk.Next), f.Records[n-1].LeaderEpoch, time.Now(), 0
 			}
-			chunk.Records = slices.DeleteFunc(f.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() })
+			chunk.Records = trimMarkers(f.Records)
 			chunks = append(chunks, chunk)
 		}
 		if f.Err != nil && !errors.Is(f.Err, context.Canceled) && !errors.Is(f.Err, context.DeadlineExceeded) {
@@ -137,6 +136,14 @@ func (k *conn) Fetch(ctx context.Context) (chunks []log.Chunk) {
 	})
 	k.share(chunks, ctx != nil)
 	return k.crossHollows(chunks)
+}
+
+// trimMarkers leaves the markers between records, since looking for them would bring every record from memory once more.
+func trimMarkers(records []*kgo.Record) []*kgo.Record {
+	for len(records) > 0 && records[len(records)-1].Attrs.IsControl() {
+		records = records[:len(records)-1]
+	}
+	return records
 }
 
 // miss counts a fetch that did not find the topic, and reports whether there have been too many for a broker that is just behind.

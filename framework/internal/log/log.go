@@ -34,10 +34,10 @@ type (
 // A Chunk is the committed data that one fetch brought from one partition. Its bytes are never reused.
 type Chunk struct {
 	Partition
-	Records []*Record
-	Next    int64 // the offset after it, past any transaction markers and aborted records
-	Start   int64 // the partition's first offset
-	Stable  int64 // the offset up to which the partition could be read
+	Records []*Record // any but the last may be a transaction marker
+	Next    int64     // the offset after it, past any transaction markers and aborted records
+	Start   int64     // the partition's first offset
+	Stable  int64     // the offset up to which the partition could be read
 	Err     error
 }
 

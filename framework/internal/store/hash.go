@@ -174,9 +174,24 @@ func (h *hashTable[V]) rehash(entries int) {
 	}
 }
 
-func (h *hashTable[V]) remove(id uint32) {
+func (h *hashTable[V]) remove(id uint32) { h.vacate(id, maphash.Bytes(seed, h.keyAt(id))) }
+
+// removeAll takes up to WarmBatch entries, so that the waits for their slots overlap, and returns the list emptied.
+func (h *hashTable[V]) removeAll(ids []uint32) []uint32 {
+	var hashes [WarmBatch]uint64
+	for i, id := range ids {
+		hashes[i] = maphash.Bytes(seed, h.keyAt(id))
+	}
+	h.warmSlots(hashes[:len(ids)])
+	for i, id := range ids {
+		h.vacate(id, hashes[i])
+	}
+	return ids[:0]
+}
+
+func (h *hashTable[V]) vacate(id uint32, hash uint64) {
 	e, mask := h.at(id), uint32(len(h.slots)-1)
-	i := uint32(maphash.Bytes(seed, h.keyOf(e))) & mask
+	i := uint32(hash) & mask
 	for h.slots[i]&mask != id+1 {
 		i = (i + 1) & mask
 	}

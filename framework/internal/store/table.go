@@ -192,6 +192,7 @@ func (t *Table[V]) rollBack() {
 
 // drain hands each changed entry to see, then forgets the changes.
 func (t *Table[V]) drain(see func(e *entry[V]) error) error {
+	gone := make([]uint32, 0, WarmBatch)
 	for i, id := range t.dirty {
 		if ahead := i + WarmBatch; i%WarmBatch == 0 && ahead < len(t.dirty) {
 			t.warm(t.dirty[ahead:min(ahead+WarmBatch, len(t.dirty))])
@@ -202,9 +203,12 @@ func (t *Table[V]) drain(see func(e *entry[V]) error) error {
 		}
 		// A deletion hides what the disk has until the next eviction.
 		if e.flags &^= dirty; e.flags&live == 0 && (e.flags&logged == 0 || t.store.copy == nil) {
-			t.remove(id)
+			if gone = append(gone, id); len(gone) == WarmBatch {
+				gone = t.removeAll(gone)
+			}
 		}
 	}
+	t.removeAll(gone)
 	clear(t.undo)
 	t.dirty, t.undo = t.dirty[:0], t.undo[:0]
 	if t.count == 0 && t.ids > 1<<16 && t.store.copy == nil {
