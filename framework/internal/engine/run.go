@@ -17,6 +17,9 @@ const (
 	shortInterval, longInterval = 50 * time.Millisecond, 800 * time.Millisecond
 	// commitPause lets the broker write one transaction's markers before the next begins; otherwise it backs off for 20 ms.
 	commitPause = 4 * time.Millisecond
+	// The client fetches again as soon as it is polled, which for a trickle costs the broker more than commits do. Nothing can
+	// be sealed while a commit is in flight, so an executor that has caught up then polls only this often.
+	fetchPause = 20 * time.Millisecond
 	// starvation is the longest that a busy executor goes without fetching for its other inputs.
 	starvation = 100 * time.Millisecond
 	// User code that has not returned this long after a stop or a rebalance began has its context ended.
@@ -115,7 +118,7 @@ func (e *Executor) Run(ctx context.Context) error {
 	})
 	defer slicer.Stop()
 
-	var fetched, landed, dueSince time.Time
+	var fetched, fed, landed, dueSince time.Time
 	interval := shortInterval
 	for {
 		if (ctx.Err() != nil || e.fatal != nil) && !e.stopping {
@@ -133,13 +136,15 @@ func (e *Executor) Run(ctx context.Context) error {
 			landed = now
 		}
 		cutShort := e.interrupt.Load()
-		if !full && (!cutShort || now.Sub(fetched) > starvation) {
+		sleep, resting := time.Hour, e.flying && now.Sub(fed) < fetchPause && !e.reader.behind()
+		if resting {
+			sleep = fetchPause - now.Sub(fed)
+		} else if !full && (!cutShort || now.Sub(fetched) > starvation) {
 			fetched = now
 			if e.Fetch(nil) { //nolint:staticcheck // nil means not to wait
-				busy, cutShort = true, true
+				busy, cutShort, fed = true, true, now
 			}
 		}
-		sleep := time.Hour
 		if due, urgent := e.Due(); due {
 			if dueSince.IsZero() {
 				dueSince = now
@@ -168,10 +173,10 @@ func (e *Executor) Run(ctx context.Context) error {
 		}
 		sleep = min(sleep, time.Duration(min(e.wake, e.now+time.Hour.Milliseconds())-e.now)*time.Millisecond)
 		e.wait(sleep, func(ctx context.Context) {
-			if full || e.conn == nil {
+			if full || resting || e.conn == nil {
 				<-ctx.Done()
-			} else {
-				e.Fetch(ctx)
+			} else if e.Fetch(ctx) {
+				fed = time.Now()
 			}
 		})
 	}
