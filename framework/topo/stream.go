@@ -86,8 +86,8 @@ func (o Out[T]) Emit(v T) { o.wired().Emit(v) }
 func (o Out[T]) EmitAt(v T, at time.Time) { o.wired().Send(v, engine.Stamp(at), engine.NoTask) }
 
 // EmitAlone is EmitAt for a result that sums up earlier work, as a timer's does. If it proves bad, being too large or refused
-// by a chained bolt, it alone is dead-lettered. What the call did before it stands, and can no longer be undone by returning Bad.
-// In a spout or a chained bolt, it is just EmitAt.
+// by a chained bolt, it alone is dead-lettered. It stands, with all that the call did before it, even if the call then returns
+// Bad: so check a tuple first, or a replay would count it twice. In a spout or a chained bolt, it is just EmitAt.
 func (o Out[T]) EmitAlone(v T, at time.Time) { o.wired().SendAlone(v, engine.Stamp(at)) }
 
 // EmitDirect sends a tuple to one task of each bolt that subscribes with Direct.

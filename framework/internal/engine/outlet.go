@@ -154,11 +154,13 @@ func (o *Outlet[T]) SendAlone(v T, at int64) {
 		o.Send(v, at, NoTask)
 		return
 	}
-	if t.err == nil {
-		t.begin(t.time)
-		if o.Send(v, at, NoTask); t.err != nil {
-			t.reject(nil, o.letter("a result of "+o.op.Label, v))
-		}
+	if t.err != nil {
+		return
+	}
+	t.tuple = t.store.Split()
+	t.exec.budget--
+	if o.Send(v, at, NoTask); t.err == nil || t.reject(nil, o.letter("a result of "+o.op.Label, v)) {
+		t.tuple = t.store.Split() // so that undoing the rest of the call leaves the result
 	}
 }
 

@@ -67,7 +67,7 @@ func (l Changelogs) restore(c *plan.Component, task int, use func(*store.Copy, *
 	} else if err == nil && state.Start >= 0 && trimmed > state.Start {
 		err = errors.New("it was trimmed while it was read: try again")
 	} else if last := l.lastKnown(c, task); err == nil && max(state.Offset(), 0) < last {
-		err = fmt.Errorf("the commit at offset %d was not seen: try again", last)
+		err = fmt.Errorf("the commit at offset %d was not seen: try again, and if that does not help, a broker has lost it", last)
 	}
 	var checkpoint *engine.Checkpoint
 	if err == nil && state.Checkpoint() != nil {

@@ -152,6 +152,12 @@ func (s *Store) Begin() uint64 {
 	return s.tuple
 }
 
+// Split is Begin in the middle of a call. That may have changed a value in place, so the store counts as changed.
+func (s *Store) Split() uint64 {
+	s.edits++
+	return s.Begin()
+}
+
 // InUse reports whether any table has been opened.
 func (s *Store) InUse() bool { return len(s.tables) > 0 }
 
